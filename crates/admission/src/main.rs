@@ -1,0 +1,3 @@
+//! The admission controller.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The one JSON value that every part of the engine borrows.

@@ -1,0 +1,1 @@
+//! What an evaluation may ask of the outside world, and the answers it was given.

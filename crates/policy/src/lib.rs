@@ -1,0 +1,1 @@
+//! Compiles policies to rules and evaluates them.

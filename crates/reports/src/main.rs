@@ -1,0 +1,3 @@
+//! The reports controller.
+
+fn main() {}
