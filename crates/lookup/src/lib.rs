@@ -1,1 +1,127 @@
 //! What an evaluation may ask of the outside world, and the answers it was given.
+//!
+//! Interpreters are synchronous and do no I/O. One that needs outside data asks its [`Answers`]; on
+//! [`Miss::Needed`] it stops, the caller fetches the data, adds it, and runs the rule again. The clock and the random
+//! seed are fixed for the whole request, so every run takes the same path and asks the same questions.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use ephor_json::{Document, Json};
+use jiff::Timestamp;
+
+/// One question to the outside world. Each variant says what its answer looks like.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Lookup {
+    /// The Namespace that a request is in, or null. A controller may answer from its watch.
+    Namespace { name: String },
+    /// An object, or null if there is none.
+    Get { collection: Collection, name: String },
+    /// A list with `items`, of the objects that have all these labels.
+    List { collection: Collection, labels: BTreeMap<String, String> },
+    /// The API server's reply to a create of this JSON text.
+    Create { collection: Collection, body: String },
+    /// `{"resource": <plural>, "namespaced": <bool>}` for a kind.
+    Resource { api_version: String, kind: String },
+    /// `{"status": <code>, "body": <text>}`, whatever the status.
+    Http(HttpCall),
+    /// A GlobalContextEntry's value, or null if there is no such entry. An empty projection means the whole value.
+    GlobalContext { name: String, projection: String },
+    /// An image's manifest and configuration, in the shape of CEL's `image.GetMetadata`.
+    Image { reference: String },
+}
+
+/// The objects of one resource type. Any part may come from a policy or a request, so none is safe in a URL as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Collection {
+    pub api_version: String,
+    /// The plural, optionally followed by `/<subresource>`.
+    pub resource: String,
+    /// Empty for a cluster-scoped type, or for all namespaces.
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HttpCall {
+    pub method: Method,
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+    pub body: Option<String>,
+    /// PEM certificates that replace the system's roots.
+    pub ca_bundle: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    Get,
+    Post,
+}
+
+/// Why a lookup has no answer. The interpreter puts its own prefix before the text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The API server said 401 or 403.
+    Forbidden(String),
+    Other(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Failure::Forbidden(cause) => write!(formatter, "permission denied: {cause}"),
+            Failure::Other(cause) => formatter.write_str(cause),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+pub type Answer = Result<Arc<Document>, Failure>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Miss {
+    /// Nobody has asked yet. This is no error: `||`, `all` and defaults must not absorb it.
+    Needed(Box<Lookup>),
+    Failed(Failure),
+}
+
+/// All that one request knows of the world.
+#[derive(Debug)]
+pub struct Answers {
+    known: HashMap<Lookup, Answer>,
+    now: Timestamp,
+    seed: u64,
+}
+
+impl Answers {
+    pub fn new(now: Timestamp, seed: u64) -> Self {
+        Answers { known: HashMap::new(), now, seed }
+    }
+
+    pub fn get(&self, lookup: Lookup) -> Result<Json<'_>, Miss> {
+        match self.known.get(&lookup) {
+            Some(Ok(document)) => Ok(document.root()),
+            Some(Err(failure)) => Err(Miss::Failed(failure.clone())),
+            None => Err(Miss::Needed(Box::new(lookup))),
+        }
+    }
+
+    pub fn insert(&mut self, lookup: Lookup, answer: Answer) {
+        self.known.insert(lookup, answer);
+    }
+
+    /// Everything that was asked, which is what the results depend on.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Lookup, &Answer)> {
+        self.known.iter()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The seed of every random value in this request.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}

@@ -1,0 +1,142 @@
+//! Builds values in an arena from JSON text or from any other serde source.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use crate::object::Member;
+use crate::{Arena, Json, Object};
+
+/// The deepest nesting that is read. Code that walks a value recursively relies on it.
+pub const MAX_DEPTH: usize = 256;
+
+impl<'a> Json<'a> {
+    /// Parses JSON text. Strings without escapes are borrowed from it.
+    pub fn parse(arena: &'a Arena, text: &'a str) -> Result<Self, serde_json::Error> {
+        parse_with(&mut Reader::new(arena, |text| text), text)
+    }
+
+    /// Reads a value from a serde source, such as YAML or a `&serde_json::Value`, and copies its strings.
+    pub fn read<'de, D: Deserializer<'de>>(arena: &'a Arena, source: D) -> Result<Self, D::Error> {
+        Reader::new(arena, |text| &*arena.alloc_str(text)).deserialize(source)
+    }
+
+    pub(crate) fn parse_copying(arena: &'a Arena, text: &str) -> Result<Self, serde_json::Error> {
+        parse_with(&mut Reader::new(arena, |text| &*arena.alloc_str(text)), text)
+    }
+}
+
+fn parse_with<'de, S: DeserializeSeed<'de>>(seed: S, text: &'de str) -> Result<S::Value, serde_json::Error> {
+    let mut source = serde_json::Deserializer::from_str(text);
+    source.disable_recursion_limit();
+    let value = seed.deserialize(&mut source)?;
+    source.end()?;
+    Ok(value)
+}
+
+/// Collects unfinished containers on two stacks, so that each takes exactly its size in the arena.
+struct Reader<'a, Keep> {
+    arena: &'a Arena,
+    /// Turns a string that lives as long as the source into one that lives as long as the arena.
+    keep: Keep,
+    items: Vec<Json<'a>>,
+    members: Vec<Member<'a>>,
+    depth: usize,
+}
+
+impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Reader<'a, Keep> {
+    fn new(arena: &'a Arena, keep: Keep) -> Self {
+        Reader { arena, keep, items: Vec::with_capacity(24), members: Vec::with_capacity(64), depth: 0 }
+    }
+
+    fn descend<E: Error>(&mut self) -> Result<(), E> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(E::custom(format_args!("nesting exceeds the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(())
+    }
+
+    /// YAML allows scalar keys of any type, which Kubernetes turns into strings.
+    fn key<E: Error>(&self, key: Json<'a>) -> Result<&'a str, E> {
+        match key {
+            Json::Str(text) => Ok(text),
+            Json::Array(_) | Json::Object(_) => Err(E::custom("a key must be a scalar")),
+            scalar => Ok(self.arena.alloc_str(&scalar.to_string())),
+        }
+    }
+}
+
+impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> DeserializeSeed<'de> for &mut Reader<'a, Keep> {
+    type Value = Json<'a>;
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Json<'a>, D::Error> {
+        source.deserialize_any(self)
+    }
+}
+
+impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Visitor<'de> for &mut Reader<'a, Keep> {
+    type Value = Json<'a>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Json<'a>, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Json<'a>, E> {
+        Ok(Json::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Json<'a>, E> {
+        Ok(Json::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Json<'a>, E> {
+        Ok(Json::Int(value))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Json<'a>, E> {
+        Ok(i64::try_from(value).map_or(Json::Float(value as f64), Json::Int))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Json<'a>, E> {
+        Ok(Json::Float(value))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Json<'a>, E> {
+        Ok(Json::Str((self.keep)(text)))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Json<'a>, E> {
+        Ok(Json::Str(self.arena.alloc_str(text)))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Json<'a>, A::Error> {
+        self.descend()?;
+        let start = self.items.len();
+        while let Some(item) = source.next_element_seed(&mut *self)? {
+            self.items.push(item);
+        }
+        let items = self.arena.alloc_slice_copy(self.items.split_at(start).1);
+        self.items.truncate(start);
+        self.depth -= 1;
+        Ok(Json::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Json<'a>, A::Error> {
+        self.descend()?;
+        let start = self.members.len();
+        while let Some(key) = source.next_key_seed(&mut *self)? {
+            let member = (self.key(key)?, source.next_value_seed(&mut *self)?);
+            self.members.push(member);
+        }
+        let members = self.arena.alloc_slice_copy(self.members.split_at(start).1);
+        self.members.truncate(start);
+        self.depth -= 1;
+        Ok(Json::Object(Object::sorting(members)))
+    }
+}
