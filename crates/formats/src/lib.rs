@@ -1,0 +1,1 @@
+//! Text formats of Go and Kubernetes that both expression languages need.
