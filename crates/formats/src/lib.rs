@@ -1,1 +1,17 @@
 //! Text formats of Go and Kubernetes that both expression languages need.
+//!
+//! Everything here is pure: it reads no clock, never panics, and does bounded work on any input. Error texts are Go's
+//! wherever they can reach a policy's result.
+
+pub mod duration;
+pub mod glob;
+pub mod go;
+pub mod quantity;
+pub mod re2;
+pub mod time;
+pub mod x509;
+pub mod yaml;
+
+pub use glob::Glob;
+pub use quantity::Quantity;
+pub use time::Time;

@@ -1,0 +1,42 @@
+//! YAML 1.1 as Kubernetes reads it: `yes` is true, `0644` is octal, `<<` merges, and the last repeated key stays.
+
+use ephor_json::Document;
+use serde_saphyr::options::DuplicateKeyPolicy;
+use serde_saphyr::{Budget, Options};
+
+/// The parser recurses, with large frames.
+const MAX_DEPTH: usize = 100;
+
+/// What is wrong, with its line and column.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// The first document that is not empty, or null. Later ones are not read.
+pub fn first_document(text: &str) -> Result<Document, Error> {
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options()).next();
+    Ok(first.transpose().map_err(|error| Error(error.to_string()))?.unwrap_or_default())
+}
+
+/// Every document that is not empty or null.
+pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
+    serde_saphyr::from_multiple_with_options(text, options()).map_err(|error| Error(error.to_string()))
+}
+
+/// The parser's settings, for a caller that reads into its own types or wants positions.
+///
+/// Only what can outgrow the text is limited: nesting, and the expansion of aliases.
+pub fn options() -> Options {
+    let mut budget = Budget::default();
+    budget.max_depth = MAX_DEPTH;
+    budget.max_documents = usize::MAX;
+    budget.max_events = usize::MAX;
+    budget.max_nodes = usize::MAX;
+    budget.enforce_alias_anchor_ratio = false;
+    serde_saphyr::options! {
+        budget: Some(budget),
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+        with_snippet: false,
+    }
+}
