@@ -6,6 +6,7 @@
 pub mod duration;
 pub mod glob;
 pub mod go;
+pub mod names;
 pub mod quantity;
 pub mod re2;
 pub mod time;
