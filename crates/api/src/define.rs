@@ -90,6 +90,21 @@ macro_rules! choice {
     )*};
 }
 
+/// Declares a wrapper for a field whose schema default is not its type's `Default`.
+macro_rules! preset {
+    ($name:ident($type:ty) = $value:expr) => {
+        #[derive(Clone, Debug, Eq, PartialEq, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+        #[serde(transparent)]
+        pub struct $name(pub $type);
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self($value)
+            }
+        }
+    };
+}
+
 /// Declares kinds that share a group, a version and a body: `spec`, if it is required, and then the
 /// optional fields. Each implements the traits that make it a `kube::Resource`.
 macro_rules! kinds {
@@ -179,4 +194,11 @@ pub(crate) fn keyed_by_name(schema: &mut schemars::Schema) {
 /// Makes an object one that server-side apply replaces whole.
 pub(crate) fn atomic(schema: &mut schemars::Schema) {
     schema.insert("x-kubernetes-map-type".into(), "atomic".into());
+}
+
+/// Requires exactly one of `fields`.
+pub(crate) fn one_of(fields: &'static [&str]) -> impl FnMut(&mut schemars::Schema) {
+    move |schema| {
+        schema.insert("oneOf".into(), fields.iter().map(|field| serde_json::json!({ "required": [field] })).collect());
+    }
 }

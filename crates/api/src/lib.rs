@@ -11,4 +11,7 @@
 mod define;
 
 pub mod cel;
+pub mod classic;
 pub mod report;
+#[cfg(test)]
+mod tests;
