@@ -1,0 +1,102 @@
+{{/* The parts of a Pod. Each takes a controller, as `ephor.describe` leaves it. */}}
+
+{{- define "ephor.pod" -}}
+{{- $values := .values }}
+{{- $global := .root.Values.global }}
+{{- $pullSecrets := $values.imagePullSecrets | default $global.imagePullSecrets | default list }}
+{{- range concat (keys .root.Values.imagePullSecrets | sortAlpha) .root.Values.existingImagePullSecrets }}
+{{- $pullSecrets = append $pullSecrets (dict "name" .) }}
+{{- end -}}
+serviceAccountName: {{ .account }}
+automountServiceAccountToken: true
+{{ include "ephor.fields" (merge (pick $values "hostNetwork" "dnsPolicy" "dnsConfig" "topologySpreadConstraints") (dict
+  "imagePullSecrets" (uniq $pullSecrets)
+  "priorityClassName" ($values.priorityClassName | default $global.priorityClassName)
+  "nodeSelector" ($values.nodeSelector | default $global.nodeSelector)
+  "tolerations" ($values.tolerations | default $global.tolerations)
+  "affinity" (include "ephor.affinity" . | fromYaml)
+  "securityContext" $values.podSecurityContext
+  "initContainers" $values.extraInitContainers
+  "volumes" $values.extraVolumes
+)) }}
+{{- end }}
+
+{{- define "ephor.affinity" -}}
+{{- $apart := deepCopy (.values.podAntiAffinity | default dict) }}
+{{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" }}
+{{- with .values.antiAffinity }}
+{{- if not .enabled }}
+{{- $apart = dict }}
+{{- else if not (hasKey $apart $preferred) }}
+{{- $peers := dict "key" "app.kubernetes.io/component" "operator" "In" "values" (list $.component) }}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchExpressions" (list $peers)) }}
+{{- $_ := set $apart $preferred (list (dict "weight" 1 "podAffinityTerm" $term)) }}
+{{- end }}
+{{- end }}
+{{- tpl (include "ephor.fields" (set (pick .values "nodeAffinity" "podAffinity") "podAntiAffinity" $apart)) .root }}
+{{- end }}
+
+{{- define "ephor.container" -}}
+{{- $image := .container.image }}
+{{- $registry := $image.registry | default .root.Values.global.image.registry | default $image.defaultRegistry }}
+{{- $path := list $registry $image.repository | compact | join "/" -}}
+image: {{ printf "%s:%v" $path ($image.tag | default .root.Chart.AppVersion) | quote }}
+{{ include "ephor.fields" (merge (pick .container "resources" "securityContext" "lifecycle") (dict
+  "imagePullPolicy" $image.pullPolicy
+  "volumeMounts" .values.extraVolumeMounts
+)) }}
+env:
+  - name: KYVERNO_NAMESPACE
+    valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+  - name: KYVERNO_POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  {{- range $name, $value := merge (dict
+    "KYVERNO_DEPLOYMENT" .name
+    "KYVERNO_SERVICEACCOUNT_NAME" .account
+    "INIT_CONFIG" (include "ephor.configName" .root)
+    "METRICS_CONFIG" (include "ephor.metricsConfigName" .root)
+  ) .env }}
+  - {name: {{ $name }}, value: {{ quote $value }}}
+  {{- end }}
+  {{- with concat (.root.Values.global.extraEnvVars | default list) (.container.extraEnvVars | default list) }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* The flags of every controller, its own, and last the user's, which win. */}}
+{{- define "ephor.args" -}}
+{{- $features := .features }}
+{{- $flags := dict
+  "loggingFormat" $features.logging.format
+  "v" $features.logging.verbosity
+  "resyncPeriod" (.values.resyncPeriod | default .root.Values.global.resyncPeriod)
+  "crdWatcher" .watchesCrds
+  "disableMetrics" .values.metering.disabled
+  "metricsPort" .values.metering.port
+  "omitEvents" (join "," $features.omitEvents.eventTypes)
+  "maxAPICallResponseLength" $features.globalContext.maxApiCallResponseLength
+  "apiCallTimeout" $features.globalContext.apiCallTimeout
+  "enablePolicyException" $features.policyExceptions.enabled
+  "exceptionNamespace" $features.policyExceptions.namespace
+  "admissionReports" $features.admissionReports.enabled
+  "allowedResults" (include "ephor.chosen" $features.reporting.allowedResults)
+}}
+{{- /* An empty list means "report nothing", so it is passed too. */ -}}
+- {{ printf "--enableReporting=%s" (include "ephor.chosen" (omit $features.reporting "allowedResults")) | quote }}
+{{- range list $flags .flags .container.extraArgs }}
+{{- range $name, $value := . }}
+{{- /* Helm reads numbers as floats, and would print a large one with an exponent. */}}
+{{- $text := kindIs "float64" $value | ternary (toJson $value) (toString $value) }}
+{{- if and $text (not (kindIs "invalid" $value)) }}
+- {{ printf "--%s=%s" $name $text | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The keys of a dict whose values are true, with commas between. */}}
+{{- define "ephor.chosen" -}}
+{{- $chosen := list }}
+{{- range $key, $on := . }}{{ if $on }}{{ $chosen = append $chosen $key }}{{ end }}{{ end }}
+{{- join "," $chosen }}
+{{- end }}

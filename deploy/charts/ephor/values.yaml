@@ -1,0 +1,330 @@
+# Values have the names and meanings of Kyverno's chart, so an existing values file can be kept.
+# After an install, Helm lists the values that ask for something Ephor does not have yet.
+
+# Objects are named after `kyverno`, so that an upgrade takes over those of a Kyverno release.
+nameOverride: ~
+fullnameOverride: ~
+namespaceOverride: ~
+# Labels for every object.
+customLabels: {}
+# Pull Secrets to create, as `name: {registry, username, password}`, and the names of ones that exist.
+imagePullSecrets: {}
+existingImagePullSecrets: []
+
+# Fallbacks for every Pod.
+global:
+  image:
+    # Where the images are. Set it: the default is a placeholder.
+    registry: ~
+  imagePullSecrets: []
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  extraEnvVars: []
+  # How long discovery and permission checks are trusted.
+  resyncPeriod: 15m
+  # Refresh discovery as soon as a CRD changes. It adds the right to list and watch CRDs.
+  crdWatcher: false
+
+crds:
+  # The CRDs stay when the release is uninstalled, and with them every policy and report.
+  install: true
+  # Leaves single CRDs out, such as `wgpolicyk8s: {policyreports: false}`.
+  groups: {}
+  annotations: {}
+  customLabels: {}
+
+rbac:
+  roles:
+    # Lets the built-in `admin` and `view` roles reach policies and reports.
+    aggregate:
+      admin: true
+      view: true
+
+# The `kyverno` ConfigMap, which the controllers reload when it changes.
+config:
+  create: true
+  name: ~
+  # Keeps the ConfigMap when the release is uninstalled.
+  preserve: true
+  annotations: {}
+  # Keeps the release's namespace away from the webhooks, so that no policy can stop Ephor from restarting.
+  excludeKyvernoNamespace: true
+  # Requests from these are not policed. `*` and `?` match, and a leading `!` forces inclusion.
+  excludeGroups: [system:nodes]
+  excludeUsernames: []
+  excludeRoles: []
+  excludeClusterRoles: []
+  # Objects that are not policed, as `[kind,namespace,name]`. The chart's own objects are always added.
+  resourceFilters:
+    - "[Event,*,*]"
+    - "[*/*,kube-system,*]"
+    - "[*/*,kube-public,*]"
+    - "[*/*,kube-node-lease,*]"
+    - "[Node,*,*]"
+    - "[Node/?*,*,*]"
+    - "[APIService,*,*]"
+    - "[APIService/?*,*,*]"
+    - "[TokenReview,*,*]"
+    - "[SubjectAccessReview,*,*]"
+    - "[SelfSubjectAccessReview,*,*]"
+    - "[Binding,*,*]"
+    - "[Pod/binding,*,*]"
+    - "[ReplicaSet,*,*]"
+    - "[ReplicaSet/?*,*,*]"
+    - "[EphemeralReport,*,*]"
+    - "[ClusterEphemeralReport,*,*]"
+  # Filters to add, and whole namespaces to filter.
+  resourceFiltersInclude: []
+  resourceFiltersIncludeNamespaces: []
+  # Filters to drop, and namespaces whose filters to drop.
+  resourceFiltersExclude: []
+  resourceFiltersExcludeNamespaces: []
+  # The `namespaceSelector` and `objectSelector` of the resource webhooks.
+  webhooks:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  # Conditions for the resource webhooks, as `{name, expression}`.
+  matchConditions: []
+  webhookAnnotations:
+    # Stops AKS from rewriting the webhook configurations.
+    admissions.enforcer/disabled: "true"
+  webhookLabels: {}
+  generateSuccessEvents: false
+  successEventActions: ""
+  defaultRegistry: docker.io
+  enableDefaultRegistryMutation: true
+  updateRequestThreshold: 1000
+  maxContextSize: ~
+
+# The `kyverno-metrics` ConfigMap.
+metricsConfig:
+  create: true
+  name: ~
+  annotations: {}
+  namespaces:
+    include: []
+    exclude: []
+  # How often every series is reset.
+  metricsRefreshInterval: ~
+  bucketBoundaries: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 20, 25, 30]
+  # By metric: `enabled`, `disabledLabelDimensions` and `bucketBoundaries`.
+  metricsExposure:
+    kyverno_admission_requests_total:
+      disabledLabelDimensions: [resource_namespace]
+    kyverno_admission_review_duration_seconds:
+      disabledLabelDimensions: [resource_namespace]
+    kyverno_validating_policy_results_total:
+      disabledLabelDimensions: [resource_namespace, policy_namespace]
+    kyverno_validating_policy_execution_duration_seconds:
+      disabledLabelDimensions: [resource_namespace, resource_request_operation]
+
+# A controller's `featuresOverride` changes these for it alone.
+features:
+  policyExceptions:
+    enabled: false
+    # The one namespace whose exceptions count. `*` or empty means all.
+    namespace: ""
+  # Whether results from admission are reported.
+  admissionReports:
+    enabled: true
+  aggregateReports:
+    enabled: true
+  policyReports:
+    enabled: true
+  # The rule types that are reported. `allowedResults`, such as `{fail: true}`, keeps only some results.
+  reporting:
+    validate: true
+    mutate: true
+    mutateExisting: true
+    imageVerify: true
+    generate: true
+  backgroundScan:
+    enabled: true
+    backgroundScanWorkers: 2
+    backgroundScanInterval: 1h
+    # Whether scans ignore `config.resourceFilters`.
+    skipResourceFilters: true
+  # Whether webhooks follow the policies, rather than asking for everything.
+  autoUpdateWebhooks:
+    enabled: true
+  # Keeps Nodes and CertificateSigningRequests away from webhooks that fail closed.
+  excludeBootstrapResources:
+    enabled: false
+  forceFailurePolicyIgnore:
+    enabled: false
+  # Logs each review.
+  dumpPayload:
+    enabled: false
+  # Limits on a policy's API and HTTP calls.
+  globalContext:
+    maxApiCallResponseLength: 2000000
+    apiCallTimeout: 30s
+  omitEvents:
+    eventTypes: [PolicyApplied, PolicySkipped]
+  logging:
+    # `text` or `json`.
+    format: text
+    verbosity: 2
+
+admissionController:
+  # Every controller has the values under this anchor. Set them directly under the controller's key.
+  <<: &controller
+    # Unset means 1. More than 1 also creates a PodDisruptionBudget.
+    replicas: ~
+    revisionHistoryLimit: 10
+    updateStrategy:
+      type: RollingUpdate
+      rollingUpdate: {maxSurge: 1, maxUnavailable: 40%}
+    labels: {}
+    annotations: {}
+    podLabels: {}
+    podAnnotations: {}
+    featuresOverride: {}
+    resyncPeriod: ~
+    rbac:
+      create: true
+      # Lets the controller read what this ClusterRole can.
+      createViewRoleBinding: true
+      viewRoleName: view
+      serviceAccount:
+        name: ~
+        annotations: {}
+      # More RBAC rules, for kinds that policies match or look up.
+      coreClusterRole:
+        extraResources: []
+      clusterRole:
+        extraResources: []
+    imagePullSecrets: []
+    priorityClassName: ""
+    nodeSelector: {}
+    tolerations: []
+    topologySpreadConstraints: []
+    nodeAffinity: {}
+    podAffinity: {}
+    # Replicas prefer separate nodes, unless `podAntiAffinity` has preferences of its own.
+    antiAffinity:
+      enabled: true
+    podAntiAffinity: {}
+    podDisruptionBudget:
+      enabled: false
+      # Set one of the two, and the other to null.
+      minAvailable: 1
+      maxUnavailable: ~
+      unhealthyPodEvictionPolicy: ~
+    podSecurityContext: {}
+    hostNetwork: false
+    dnsPolicy: ClusterFirst
+    dnsConfig: {}
+    extraVolumes: []
+    extraVolumeMounts: []
+    metering:
+      disabled: false
+      port: 8000
+    metricsService:
+      create: true
+      port: 8000
+      type: ClusterIP
+      nodePort: ~
+      annotations: {}
+      trafficDistribution: ~
+    networkPolicy:
+      enabled: false
+      # Who may reach the controller's ports. Empty means anyone.
+      ingressFrom: []
+  container:
+    image:
+      <<: &image
+        registry: ~
+        defaultRegistry: registry.example.com
+        # Unset means the chart's appVersion.
+        tag: ~
+        pullPolicy: IfNotPresent
+      repository: ephor/ephor-admission
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {memory: 384Mi}
+    securityContext: &restricted
+      runAsNonRoot: true
+      runAsUser: 65534
+      runAsGroup: 65534
+      privileged: false
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
+    lifecycle: {}
+    # More flags, as `name: value`.
+    extraArgs: {}
+    extraEnvVars: []
+  extraInitContainers: []
+  extraContainers: []
+  crdWatcher: false
+  # `RSA`, `ECDSA` or `Ed25519`.
+  tlsKeyAlgorithm: RSA
+  webhookServer:
+    port: 9443
+  service:
+    port: 443
+    type: ClusterIP
+    nodePort: ~
+    annotations: {}
+    trafficDistribution: ~
+  startupProbe:
+    httpGet: {path: /health/liveness, port: https, scheme: HTTPS}
+    periodSeconds: 1
+    failureThreshold: 120
+  livenessProbe:
+    httpGet: {path: /health/liveness, port: https, scheme: HTTPS}
+    periodSeconds: 30
+    timeoutSeconds: 5
+    failureThreshold: 2
+  readinessProbe:
+    httpGet: {path: /health/readiness, port: https, scheme: HTTPS}
+    periodSeconds: 5
+    timeoutSeconds: 5
+    failureThreshold: 6
+
+reportsController:
+  <<: *controller
+  enabled: true
+  image:
+    <<: *image
+    repository: ephor/ephor-reports
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 128Mi}
+  securityContext: *restricted
+  lifecycle: {}
+  extraArgs: {}
+  extraEnvVars: []
+  livenessProbe:
+    httpGet: {path: /health/liveness, port: metrics-port, scheme: HTTP}
+    initialDelaySeconds: 15
+    periodSeconds: 30
+    timeoutSeconds: 5
+    failureThreshold: 4
+  readinessProbe:
+    httpGet: {path: /health/readiness, port: metrics-port, scheme: HTTP}
+    periodSeconds: 5
+    timeoutSeconds: 5
+
+# A Job that stops the admission controller and removes its webhooks before an uninstall.
+# It runs the admission controller's image.
+webhooksCleanup:
+  enabled: true
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  securityContext: *restricted
+  podSecurityContext: {}
+  podLabels: {}
+  podAnnotations: {}
+  imagePullSecrets: []
+  nodeSelector: {}
+  tolerations: []
+  nodeAffinity: {}
+  podAffinity: {}
+  podAntiAffinity: {}
