@@ -1,0 +1,54 @@
+//! Which language features, libraries and variables each kind of policy has.
+
+/// The variant of CEL that a kind of policy is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Validating,
+    Mutating,
+    Generating,
+    Deleting,
+    /// ValidatingAdmissionPolicy and a classic rule's `validate.cel`.
+    Native,
+    /// MutatingAdmissionPolicy.
+    NativeMutating,
+    /// What the API server accepts in a webhook's `matchConditions`.
+    Webhook,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Feature {
+    Core,
+    /// Homogeneous literals, checked literal arguments, two-variable comprehensions, and a cost limit per expression
+    /// come together, with Kubernetes' base environment.
+    Strict,
+    /// `variables`, `namespaceObject`, and an `orValue` that accepts any value.
+    Policy,
+    /// Kyverno's libraries, and the cel-go extensions that Kubernetes leaves out.
+    Kyverno,
+    Exceptions,
+    /// `parseServiceAccount`.
+    Users,
+    /// `Object{}`, `JSONPatch{}` and `jsonpatch.escapeKey`.
+    Patches,
+    Generator,
+    Params,
+    Authorizer,
+}
+
+impl Dialect {
+    pub(crate) fn has(self, feature: Feature) -> bool {
+        use Dialect::*;
+        match feature {
+            Feature::Core => true,
+            Feature::Strict => !matches!(self, Generating | Deleting),
+            Feature::Policy => self != Webhook,
+            Feature::Kyverno => matches!(self, Validating | Mutating | Generating | Deleting),
+            Feature::Exceptions => matches!(self, Validating | Mutating | Generating),
+            Feature::Users => matches!(self, Validating | Mutating),
+            Feature::Patches => matches!(self, Mutating | NativeMutating),
+            Feature::Generator => self == Generating,
+            Feature::Params => matches!(self, Native | NativeMutating),
+            Feature::Authorizer => matches!(self, Native | NativeMutating | Webhook),
+        }
+    }
+}
