@@ -30,6 +30,8 @@ pub enum Lookup {
     GlobalContext { name: String, projection: String },
     /// An image's manifest and configuration, in the shape of CEL's `image.GetMetadata`.
     Image { reference: String },
+    /// The IP addresses that a host name resolves to, as a list of strings.
+    Addresses { host: String },
 }
 
 /// The objects of one resource type. Any part may come from a policy or a request, so none is safe in a URL as it is.
