@@ -1,0 +1,65 @@
+//! Compiles a policy's expressions and collects every fault, each under its field.
+
+use ephor_api::cel::{MatchCondition, Variable};
+use ephor_cel::{Dialect, Env, Expect, Program, Variables};
+
+use super::conditions::Conditions;
+use crate::{Policy, PolicyKind, Problem, Severity};
+
+pub(super) struct Compiler {
+    env: Env,
+    faults: Vec<Problem>,
+}
+
+impl Compiler {
+    /// The language of this policy, which its exceptions speak too.
+    pub(super) fn for_policy(policy: &Policy) -> Self {
+        let kind = policy.kind();
+        let env = Env::new(dialect(kind));
+        if kind.is_namespaced() {
+            Self::new(env.confined_to(&policy.identity().namespace, policy.options.allow_http_in_namespaced_policies))
+        } else {
+            Self::new(env)
+        }
+    }
+
+    pub(super) fn new(env: Env) -> Self {
+        Compiler { env, faults: Vec::new() }
+    }
+
+    /// `None` records a fault, so that [`Compiler::finish`] fails.
+    pub(super) fn program(&mut self, field: impl FnOnce() -> String, source: &str, expect: Expect) -> Option<Program> {
+        let compiled = self.env.compile(source, expect);
+        compiled.map_err(|error| self.faults.push(Problem::invalid(Severity::Fault, field(), source, error))).ok()
+    }
+
+    pub(super) fn conditions(&mut self, field: &str, conditions: &[MatchCondition]) -> Conditions {
+        let compile = |(index, condition): (usize, &MatchCondition)| {
+            self.program(|| format!("{field}[{index}].expression"), &condition.expression, Expect::Bool)
+        };
+        Conditions(conditions.iter().enumerate().filter_map(compile).collect())
+    }
+
+    /// Makes `spec.variables` visible to what is compiled afterwards.
+    pub(super) fn variables(&mut self, variables: &[Variable]) {
+        for (index, Variable { name, expression }) in variables.iter().enumerate() {
+            if let Err(error) = self.env.add_variable(name, expression) {
+                let field = format!("spec.variables[{index}].expression");
+                self.faults.push(Problem::invalid(Severity::Fault, field, expression, error));
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> Result<Variables, Vec<Problem>> {
+        if self.faults.is_empty() { Ok(self.env.into_variables()) } else { Err(self.faults) }
+    }
+}
+
+pub(super) fn dialect(kind: PolicyKind) -> Dialect {
+    match kind {
+        PolicyKind::MutatingPolicy | PolicyKind::NamespacedMutatingPolicy => Dialect::Mutating,
+        PolicyKind::GeneratingPolicy | PolicyKind::NamespacedGeneratingPolicy => Dialect::Generating,
+        PolicyKind::DeletingPolicy | PolicyKind::NamespacedDeletingPolicy => Dialect::Deleting,
+        _ => Dialect::Validating,
+    }
+}

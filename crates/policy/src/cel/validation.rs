@@ -1,0 +1,120 @@
+//! The action of a ValidatingPolicy: validations up to the first failure, then audit annotations.
+
+use std::borrow::Cow;
+
+use ephor_api::cel as api;
+use ephor_cel::{Evaluation, Expect, Program};
+
+use super::compiler::Compiler;
+use super::rule::context_error;
+use crate::evaluate::Halt;
+use crate::{Needed, Outcome, RuleResult};
+
+const INDEX_PROPERTY: &str = "cel.validationIndex";
+
+#[derive(Debug)]
+pub(super) struct Validation {
+    checks: Vec<Check>,
+    annotations: Annotations,
+}
+
+#[derive(Debug)]
+struct Check {
+    expression: Program,
+    message: Message,
+}
+
+#[derive(Debug)]
+enum Message {
+    Text(Box<str>),
+    Expression(Program),
+}
+
+/// `auditAnnotations`, which become the properties of a result.
+#[derive(Debug)]
+pub(super) struct Annotations(Vec<(Box<str>, Program)>);
+
+impl Validation {
+    pub(super) fn compile(
+        compiler: &mut Compiler,
+        checks: &[api::Validation],
+        annotations: &[api::AuditAnnotation],
+    ) -> Self {
+        let compile = |(index, check): (usize, &api::Validation)| {
+            let field = |name| move || format!("spec.validations[{index}].{name}");
+            let expression = compiler.program(field("expression"), &check.expression, Expect::Bool);
+            let message = match check.message_expression.as_str() {
+                "" => Message::Text(check.message.as_str().into()),
+                source => Message::Expression(compiler.program(field("messageExpression"), source, Expect::String)?),
+            };
+            Some(Check { expression: expression?, message })
+        };
+        let checks = checks.iter().enumerate().filter_map(compile).collect();
+        Validation { checks, annotations: Annotations::compile(compiler, annotations) }
+    }
+
+    pub(super) fn run<'p: 'a, 'a>(&'p self, evaluation: &mut Evaluation<'a>) -> Result<RuleResult<'p>, Needed> {
+        for (index, check) in self.checks.iter().enumerate() {
+            let mut result = match Halt::split(evaluation.bool(&check.expression).map_err(Halt::from))? {
+                Ok(true) => continue,
+                Ok(false) => {
+                    let failure = RuleResult::new("", Outcome::Fail, check.message(index, evaluation)?);
+                    Halt::split(self.annotations.add_to(failure, evaluation))?.unwrap_or_else(validation_error)
+                }
+                Err(cause) => validation_error(cause),
+            };
+            if result.properties.iter().all(|(key, _)| *key != INDEX_PROPERTY) {
+                result.properties.push((INDEX_PROPERTY, index.to_string()));
+            }
+            return Ok(result);
+        }
+        let success = self.annotations.add_to(RuleResult::new("", Outcome::Pass, "success"), evaluation);
+        Ok(Halt::split(success)?.unwrap_or_else(|cause| context_error(&cause)))
+    }
+}
+
+fn validation_error<'p>(cause: String) -> RuleResult<'p> {
+    RuleResult::new("", Outcome::Error, format!("error: {cause}"))
+}
+
+impl Check {
+    fn message<'p: 'a, 'a>(&'p self, index: usize, evaluation: &mut Evaluation<'a>) -> Result<Cow<'p, str>, Needed> {
+        let message: Cow<'p, str> = match &self.message {
+            Message::Text(text) => Cow::Borrowed(text),
+            Message::Expression(program) => match Halt::split(evaluation.json(program).map_err(Halt::from))? {
+                Ok(value) => value.as_str().unwrap_or_default().to_owned().into(),
+                Err(cause) => format!("failed to evaluate message expression: {cause}").into(),
+            },
+        };
+        Ok(if message.is_empty() {
+            format!("CEL expression validation failed at index {index}").into()
+        } else {
+            message
+        })
+    }
+}
+
+impl Annotations {
+    pub(super) fn compile(compiler: &mut Compiler, annotations: &[api::AuditAnnotation]) -> Self {
+        let compile = |(index, annotation): (usize, &api::AuditAnnotation)| {
+            let field = || format!("spec.auditAnnotations[{index}].valueExpression");
+            let program = compiler.program(field, &annotation.value_expression, Expect::StringOrNull)?;
+            Some((annotation.key.as_str().into(), program))
+        };
+        Annotations(annotations.iter().enumerate().filter_map(compile).collect())
+    }
+
+    /// An annotation that is null or empty is left out.
+    pub(super) fn add_to<'p: 'a, 'a>(
+        &'p self,
+        mut result: RuleResult<'p>,
+        evaluation: &mut Evaluation<'a>,
+    ) -> Result<RuleResult<'p>, Halt> {
+        for (key, program) in &self.0 {
+            let value = Halt::split(evaluation.json(program).map_err(Halt::from))?
+                .map_err(|cause| Halt::Failed(format!("failed to evaluate auditAnnotation '{key}': {cause}")))?;
+            result.properties.extend(value.as_str().filter(|text| !text.is_empty()).map(|text| (&**key, text.into())));
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,58 @@
+//! PolicyExceptions, before they are bound to the policies that they name.
+
+use ephor_api::cel::PolicyExceptionSpec;
+use ephor_json::Json;
+use jiff::Timestamp;
+
+use crate::kind::CEL_GROUP;
+use crate::problem::read_spec;
+use crate::{Identity, Policy, Problem, Severity, cel};
+
+const PRIORITY_LABEL: &str = "polex.kyverno.io/priority";
+
+#[derive(Debug)]
+pub struct Exception {
+    identity: Identity,
+    problems: Vec<Problem>,
+    pub(crate) priority: i64,
+    pub(crate) spec: PolicyExceptionSpec,
+}
+
+impl Exception {
+    /// Reads an exception; `None` if the object is none. What is wrong with it is in [`Exception::problems`].
+    pub fn compile(object: Json<'_>) -> Option<Exception> {
+        let (group, _) = object.text_at(&["apiVersion"]).split_once('/')?;
+        let spec = match (group, object.text_at(&["kind"])) {
+            (CEL_GROUP, "PolicyException") => read_spec::<PolicyExceptionSpec>(object),
+            ("kyverno.io", "PolicyException") => {
+                let cause = "PolicyException of kyverno.io is not built yet in this version of Ephor";
+                Err(Problem::new(Severity::Fault, "kind", cause))
+            }
+            _ => return None,
+        };
+        let (problems, spec) = match spec {
+            Ok(spec) => (cel::check_exception(&spec), spec),
+            Err(problem) => (vec![problem], PolicyExceptionSpec::default()),
+        };
+        let priority = object.text_at(&["metadata", "labels", PRIORITY_LABEL]).parse().unwrap_or(0).max(0);
+        Some(Exception { identity: Identity::of(object, true), problems, priority, spec })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// From this moment on it exempts nothing.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.spec.expires_at.as_ref().map(|time| time.0)
+    }
+
+    pub(crate) fn names(&self, policy: &Policy) -> bool {
+        let (kind, name) = (policy.kind().name(), &policy.identity().name);
+        self.spec.policy_refs.iter().any(|reference| reference.name == *name && reference.kind == kind)
+    }
+}

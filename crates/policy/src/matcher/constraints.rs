@@ -1,0 +1,105 @@
+//! `matchConstraints`: two selectors and two lists of resource rules.
+
+use ephor_api::cel::{self as api, MatchResources};
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::resource_rule::ResourceRule;
+use super::selector::Selector;
+use super::{IndexKey, labels, namespace_labels};
+use crate::evaluate::{Halt, Scene};
+use crate::{Operation, Problem, ResourceType, Severity};
+
+#[derive(Debug)]
+pub(crate) struct Constraints {
+    /// Empty matches everything.
+    rules: Vec<ResourceRule>,
+    excluded: Vec<ResourceRule>,
+    namespaces: Result<Selector, String>,
+    objects: Result<Selector, String>,
+}
+
+impl Constraints {
+    pub(crate) fn compile(source: &MatchResources, field: &str, problems: &mut Vec<Problem>) -> Self {
+        let mut rules = |name: &str, list: &[api::ResourceRule]| -> Vec<ResourceRule> {
+            let compile = |(index, rule)| {
+                let field = format!("{field}.{name}[{index}]");
+                let rule = ResourceRule::compile(rule, &field, problems);
+                problems.extend(rule.empty_list().map(|list| {
+                    Problem::new(
+                        Severity::Warning,
+                        format!("{field}.{list}"),
+                        "it is empty, so the rule matches nothing",
+                    )
+                }));
+                rule
+            };
+            list.iter().enumerate().map(compile).collect()
+        };
+        let (included, excluded) = (
+            rules("resourceRules", &source.resource_rules),
+            rules("excludeResourceRules", &source.exclude_resource_rules),
+        );
+        let mut selector = |name: &str, selector: Option<&LabelSelector>| {
+            selector.map_or_else(|| Ok(Selector::default()), Selector::compile).inspect_err(|cause| {
+                problems.push(Problem::new(
+                    Severity::Refusal,
+                    format!("{field}.{name}"),
+                    format!("Invalid value: {cause}"),
+                ));
+            })
+        };
+        Constraints {
+            rules: included,
+            excluded,
+            namespaces: selector("namespaceSelector", source.namespace_selector.as_ref()),
+            objects: selector("objectSelector", source.object_selector.as_ref()),
+        }
+    }
+
+    /// Ephemeral containers are added through a subresource, which a rule on `pods` alone would never see.
+    pub(crate) fn include_ephemeral_containers(&mut self) {
+        self.rules.iter_mut().chain(&mut self.excluded).for_each(ResourceRule::include_ephemeral_containers);
+    }
+
+    pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        let request = scene.request;
+        let included = self.rules.is_empty() || self.rules.iter().any(|rule| rule.matches(request));
+        if !included || self.excluded.iter().any(|rule| rule.matches(request)) {
+            return Ok(false);
+        }
+        let invalid = |cause: &String| Halt::Failed(cause.clone());
+        let (objects, namespaces) =
+            (self.objects.as_ref().map_err(invalid)?, self.namespaces.as_ref().map_err(invalid)?);
+        let selected = |object: ephor_json::Json<'_>| !object.is_null() && objects.matches(labels(object));
+        if !(objects.is_empty() || selected(request.object) || selected(request.old_object)) {
+            return Ok(false);
+        }
+        Ok(match namespaces {
+            selector if selector.is_empty() => true,
+            selector if request.resource.is_namespace() => selector.matches(labels(request.subject())),
+            _ if request.namespace.is_empty() => true,
+            selector => selector.matches(namespace_labels(scene)?),
+        })
+    }
+
+    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
+        self.rules.iter().any(|rule| rule.covers(Operation::Create, resource, ""))
+    }
+
+    pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
+        if self.rules.is_empty() {
+            vec![IndexKey::Any]
+        } else {
+            self.rules.iter().flat_map(ResourceRule::index_keys).collect()
+        }
+    }
+
+    pub(crate) fn webhook_rules(&self) -> impl Iterator<Item = RuleWithOperations> {
+        self.rules.iter().filter_map(ResourceRule::for_webhook)
+    }
+
+    pub(crate) fn has_valid_selectors(&self) -> bool {
+        self.namespaces.is_ok() && self.objects.is_ok()
+    }
+}

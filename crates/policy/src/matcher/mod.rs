@@ -1,0 +1,68 @@
+//! Which requests a rule is about.
+
+mod constraints;
+mod resource_rule;
+mod selector;
+
+use ephor_json::Json;
+use ephor_lookup::{Lookup, Miss};
+
+pub(crate) use self::constraints::Constraints;
+use crate::evaluate::{Halt, Scene};
+use crate::{Needed, ResourceType};
+
+#[derive(Debug)]
+pub(crate) enum Matcher {
+    /// Kubernetes' `matchConstraints`.
+    Constraints(Constraints),
+    /// Any JSON that the command line is given, and nothing in a cluster.
+    Payload,
+    Nothing,
+}
+
+/// Under what a [`crate::PolicySet`] files a rule.
+pub(crate) enum IndexKey<'a> {
+    Plural(&'a str),
+    Any,
+}
+
+impl Matcher {
+    pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        match self {
+            Matcher::Constraints(constraints) => constraints.matches(scene),
+            Matcher::Payload => Ok(scene.request.origin == crate::Origin::CommandLine),
+            Matcher::Nothing => Ok(false),
+        }
+    }
+
+    /// Whether some CREATE of this type matches, which is what a scan pretends.
+    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
+        match self {
+            Matcher::Constraints(constraints) => constraints.may_match_create(resource),
+            Matcher::Payload | Matcher::Nothing => false,
+        }
+    }
+
+    pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
+        match self {
+            Matcher::Constraints(constraints) => constraints.index_keys(),
+            Matcher::Payload => vec![IndexKey::Any],
+            Matcher::Nothing => Vec::new(),
+        }
+    }
+}
+
+/// The labels of the request's namespace. One that cannot be found has only the label that every namespace has.
+fn namespace_labels(scene: Scene<'_>) -> Result<Json<'_>, Halt> {
+    let name = scene.request.namespace;
+    match scene.answers.get(Lookup::Namespace { name: name.into() }) {
+        Ok(Json::Null) => Ok(Json::object(scene.arena, [("kubernetes.io/metadata.name", Json::Str(name))])),
+        Ok(namespace) => Ok(labels(namespace)),
+        Err(Miss::Needed(lookup)) => Err(Needed(lookup).into()),
+        Err(Miss::Failed(failure)) => Err(Halt::Failed(format!("failed to get namespace {name}: {failure}"))),
+    }
+}
+
+fn labels(object: Json<'_>) -> Json<'_> {
+    object.at(&["metadata", "labels"]).unwrap_or_default()
+}

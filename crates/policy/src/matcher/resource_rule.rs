@@ -1,0 +1,140 @@
+//! One entry of `resourceRules` or `excludeResourceRules`.
+
+use ephor_api::cel as api;
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+
+use super::IndexKey;
+use crate::{Operation, Problem, Request, ResourceType};
+
+const SCOPES: [&str; 3] = ["*", "Cluster", "Namespaced"];
+
+#[derive(Clone, Debug)]
+pub(super) struct ResourceRule {
+    groups: Vec<String>,
+    versions: Vec<String>,
+    /// Each is `<plural>` or `<plural>/<subresource>`, and either part may be `*`.
+    resources: Vec<String>,
+    operations: Vec<String>,
+    names: Vec<String>,
+    scope: Option<&'static str>,
+}
+
+impl ResourceRule {
+    pub(super) fn compile(rule: &api::ResourceRule, field: &str, problems: &mut Vec<Problem>) -> Self {
+        let mut operations = Vec::new();
+        for (index, operation) in rule.operations.iter().enumerate() {
+            if operation == "*" || Operation::parse(operation).is_some() {
+                operations.push(operation.clone());
+            } else {
+                let supported = ["*", "CONNECT", "CREATE", "DELETE", "UPDATE"];
+                problems.push(Problem::unsupported(format!("{field}.operations[{index}]"), operation, &supported));
+            }
+        }
+        let scope = SCOPES.into_iter().find(|scope| *scope == rule.scope);
+        if scope.is_none() && !rule.scope.is_empty() {
+            problems.push(Problem::unsupported(format!("{field}.scope"), &rule.scope, &SCOPES));
+        }
+        let not_blank = |list: &[String]| list.iter().filter(|entry| !entry.is_empty()).cloned().collect();
+        ResourceRule {
+            groups: rule.api_groups.clone(),
+            versions: not_blank(&rule.api_versions),
+            resources: not_blank(&rule.resources),
+            operations,
+            names: rule.resource_names.clone(),
+            scope,
+        }
+    }
+
+    /// The first list that is empty, which makes the rule match nothing.
+    pub(super) fn empty_list(&self) -> Option<&'static str> {
+        let lists = [
+            ("apiGroups", &self.groups),
+            ("apiVersions", &self.versions),
+            ("resources", &self.resources),
+            ("operations", &self.operations),
+        ];
+        lists.into_iter().find(|(_, list)| list.is_empty()).map(|(name, _)| name)
+    }
+
+    pub(super) fn matches(&self, request: &Request<'_>) -> bool {
+        let namespaced = !request.namespace.is_empty() && !request.resource.is_namespace();
+        let in_scope = match self.scope {
+            Some("Namespaced") => namespaced,
+            Some("Cluster") => !namespaced,
+            _ => true,
+        };
+        self.covers(request.operation, request.resource, request.subresource) && in_scope && self.names(request)
+    }
+
+    pub(super) fn covers(&self, operation: Operation, resource: ResourceType<'_>, subresource: &str) -> bool {
+        let fits = |entry: &String| {
+            let (plural, sub) = split(entry);
+            (plural == "*" || plural == resource.plural) && (sub == "*" || sub == subresource)
+        };
+        self.resources.iter().any(fits)
+            && listed(&self.operations, operation.as_str())
+            && listed(&self.groups, resource.group)
+            && listed(&self.versions, resource.version)
+    }
+
+    fn names(&self, request: &Request<'_>) -> bool {
+        if self.names.is_empty() {
+            return true;
+        }
+        if !request.name.is_empty() {
+            return self.names.iter().any(|name| name == request.name);
+        }
+        let prefix = request.subject().text_at(&["metadata", "generateName"]);
+        !prefix.is_empty() && self.names.iter().any(|name| prefix.starts_with(name.as_str()))
+    }
+
+    /// This rule with `pods/ephemeralcontainers`, if it covers updates of Pods.
+    pub(super) fn include_ephemeral_containers(&mut self) {
+        let pods = ResourceType { group: "", version: "v1", plural: "pods", kind: "Pod" };
+        if self.covers(Operation::Update, pods, "") && !self.covers(Operation::Update, pods, "ephemeralcontainers") {
+            self.resources.push("pods/ephemeralcontainers".into());
+        }
+    }
+
+    pub(super) fn index_keys(&self) -> impl Iterator<Item = IndexKey<'_>> {
+        self.resources.iter().map(|entry| match split(entry).0 {
+            "*" => IndexKey::Any,
+            plural => IndexKey::Plural(plural),
+        })
+    }
+
+    /// The rule as the API server accepts it: no empty list, and nothing beside a wildcard that covers it.
+    pub(super) fn for_webhook(&self) -> Option<RuleWithOperations> {
+        if self.empty_list().is_some() {
+            return None;
+        }
+        let collapsed = |list: &[String]| Some(if listed(list, "*") { vec!["*".into()] } else { list.to_vec() });
+        let mut resources: Vec<String> = Vec::new();
+        for entry in &self.resources {
+            let covered = self.resources.iter().any(|other| other != entry && subsumes(other, entry));
+            if !covered && !resources.contains(entry) {
+                resources.push(entry.clone());
+            }
+        }
+        Some(RuleWithOperations {
+            api_groups: collapsed(&self.groups),
+            api_versions: collapsed(&self.versions),
+            operations: collapsed(&self.operations),
+            resources: Some(resources),
+            scope: self.scope.map(String::from),
+        })
+    }
+}
+
+fn listed(list: &[String], value: &str) -> bool {
+    list.iter().any(|entry| entry == value || entry == "*")
+}
+
+fn split(entry: &str) -> (&str, &str) {
+    entry.split_once('/').unwrap_or((entry, ""))
+}
+
+fn subsumes(wide: &str, narrow: &str) -> bool {
+    let (wide, narrow) = (split(wide), split(narrow));
+    (wide.0 == "*" || wide.0 == narrow.0) && (wide.1 == "*" || wide.1 == narrow.1) && wide != narrow
+}

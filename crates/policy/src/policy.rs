@@ -1,0 +1,160 @@
+//! A compiled policy of any kind.
+
+use ephor_json::Json;
+
+use crate::report::Reporting;
+use crate::rule::Rule;
+use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Webhook, cel};
+
+/// The flags that change what a policy compiles to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    pub force_failure_policy_ignore: bool,
+    pub allow_http_in_namespaced_policies: bool,
+}
+
+#[derive(Debug)]
+pub struct Policy {
+    kind: PolicyKind,
+    identity: Identity,
+    pub(crate) options: Options,
+    pub(crate) reporting: Reporting,
+    pub(crate) failure_policy: FailurePolicy,
+    pub(crate) admission: bool,
+    pub(crate) background: bool,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) webhooks: Vec<Webhook>,
+    pub(crate) problems: Vec<Problem>,
+    /// `status.autogen` as JSON text, which is its most compact form.
+    pub(crate) autogen_status: Box<str>,
+}
+
+/// Which object a policy or an exception was compiled from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub name: String,
+    /// Empty for a cluster-scoped kind.
+    pub namespace: String,
+    /// `<name>` or `<namespace>/<name>`.
+    pub key: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FailurePolicy {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+impl Policy {
+    /// Compiles a policy; `None` if the object is no policy. What is wrong with it is in [`Policy::problems`].
+    ///
+    /// The result depends on the object's spec, labels and annotations, and not on its status.
+    pub fn compile(object: Json<'_>, options: &Options) -> Option<Policy> {
+        let kind = PolicyKind::of(object)?;
+        let mut policy = Policy {
+            kind,
+            identity: Identity::of(object, kind.is_namespaced()),
+            options: options.clone(),
+            reporting: Reporting::of(object),
+            failure_policy: FailurePolicy::Fail,
+            admission: true,
+            background: true,
+            rules: Vec::new(),
+            webhooks: Vec::new(),
+            problems: Vec::new(),
+            autogen_status: "{}".into(),
+        };
+        let compiled = match kind {
+            PolicyKind::ValidatingPolicy | PolicyKind::NamespacedValidatingPolicy => {
+                cel::compile_validating(&mut policy, object)
+            }
+            _ => {
+                let cause =
+                    format!("{} is not built yet in this version of Ephor, so it would do nothing", kind.name());
+                Err(Problem::new(Severity::Fault, "kind", cause))
+            }
+        };
+        policy.problems.extend(compiled.err());
+        Some(policy)
+    }
+
+    pub fn kind(&self) -> PolicyKind {
+        self.kind
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    pub fn failure_policy(&self) -> FailurePolicy {
+        if self.options.force_failure_policy_ignore { FailurePolicy::Ignore } else { self.failure_policy }
+    }
+
+    pub fn runs_at_admission(&self) -> bool {
+        self.admission
+    }
+
+    pub fn runs_in_background(&self) -> bool {
+        self.background
+    }
+
+    /// Whether a violation of some rule denies the request.
+    pub fn enforces(&self) -> bool {
+        self.rules.iter().any(|rule| rule.enforcement.deny)
+    }
+
+    /// What the API server must send for this policy to see all that it matches. Empty if admission is off.
+    pub fn webhooks(&self) -> &[Webhook] {
+        &self.webhooks
+    }
+
+    /// The value of `status.autogen`: the copies of this policy that were made for Pod controllers.
+    pub fn autogen_status(&self) -> serde_json::Value {
+        serde_json::from_str(&self.autogen_status).unwrap_or_default()
+    }
+
+    /// Whether scans give results for objects of this type.
+    pub fn scans(&self, resource: ResourceType<'_>) -> bool {
+        self.rules.iter().any(|rule| self.scans_with(rule, resource))
+    }
+
+    /// Whether a reported result of this rule came from admission, so that a scan must leave it in place.
+    pub fn reports_from_admission(&self, _rule: &str, resource: ResourceType<'_>) -> bool {
+        self.admission && !self.scans(resource)
+    }
+
+    pub(crate) fn scans_with(&self, rule: &Rule, resource: ResourceType<'_>) -> bool {
+        self.background && rule.matcher.may_match_create(resource)
+    }
+
+    /// A namespaced policy never sees another namespace, whoever calls it.
+    pub(crate) fn applies_to(&self, request: &Request<'_>) -> bool {
+        let enabled = match request.origin {
+            Origin::Admission => self.admission,
+            Origin::Scan => self.background,
+            Origin::CommandLine => true,
+        };
+        let inside = || request.namespace == self.identity.namespace && !request.resource.is_namespace();
+        enabled && (!self.kind.is_namespaced() || inside())
+    }
+}
+
+impl Identity {
+    pub(crate) fn of(object: Json<'_>, namespaced: bool) -> Self {
+        let field = |name| object.text_at(&["metadata", name]);
+        let name = field("name");
+        let (namespace, key) = match field("namespace") {
+            _ if !namespaced => ("", name.to_owned()),
+            // Only a file can lack the namespace; kubectl would put it in `default`.
+            "" => ("default", name.to_owned()),
+            namespace => (namespace, format!("{namespace}/{name}")),
+        };
+        Identity { name: name.into(), namespace: namespace.into(), key, uid: field("uid").into() }
+    }
+}

@@ -1,0 +1,182 @@
+//! What is being judged: an admission request, real or invented for a scan or a file.
+
+use ephor_json::{Arena, Json, Object};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub origin: Origin,
+    pub operation: Operation,
+    pub resource: ResourceType<'a>,
+    pub subresource: &'a str,
+    /// Empty for a cluster-scoped object, except that the API server gives a Namespace its own name.
+    pub namespace: &'a str,
+    /// Empty on a create that uses `generateName`.
+    pub name: &'a str,
+    /// Null on DELETE.
+    pub object: Json<'a>,
+    /// Null on CREATE and CONNECT.
+    pub old_object: Json<'a>,
+    pub dry_run: bool,
+    /// The whole AdmissionRequest, which expressions read as `request`.
+    pub review: Json<'a>,
+}
+
+/// Who is asking. Only what Kyverno's users see differ between them depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Admission,
+    Scan,
+    CommandLine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResourceType<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub plural: &'a str,
+    /// A review of a subresource names that subresource's kind, such as `Scale`, until the caller looks up the parent's.
+    pub kind: &'a str,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("request.{field} must be {expected}")]
+pub struct MalformedRequest {
+    field: &'static str,
+    expected: &'static str,
+}
+
+impl<'a> Request<'a> {
+    /// Reads the `request` member of an AdmissionReview.
+    pub fn from_review(arena: &'a Arena, review: Json<'a>) -> Result<Self, MalformedRequest> {
+        let malformed = |field, expected| MalformedRequest { field, expected };
+        let operation = Operation::parse(review.text_at(&["operation"]))
+            .ok_or(malformed("operation", "CREATE, UPDATE, DELETE or CONNECT"))?;
+        let resource = ResourceType {
+            group: review.text_at(&["resource", "group"]),
+            version: review.text_at(&["resource", "version"]),
+            plural: review.text_at(&["resource", "resource"]),
+            kind: review.text_at(&["kind", "kind"]),
+        };
+        if resource.plural.is_empty() {
+            return Err(malformed("resource.resource", "a name"));
+        }
+        let namespace = review.text_at(&["namespace"]);
+        let object_namespace = if resource.is_namespace() { "" } else { namespace };
+        let object = |field| match review.get(field).unwrap_or_default() {
+            Json::Null => Ok(Json::Null),
+            Json::Object(object) => Ok(Json::Object(identified(arena, object, review, object_namespace))),
+            _ => Err(malformed(field, "an object or null")),
+        };
+        Ok(Request {
+            origin: Origin::Admission,
+            operation,
+            resource,
+            subresource: review.text_at(&["subResource"]),
+            namespace,
+            name: review.text_at(&["name"]),
+            object: object("object")?,
+            old_object: object("oldObject")?,
+            dry_run: review.get("dryRun") == Some(Json::Bool(true)),
+            review,
+        })
+    }
+
+    /// The request that nobody in particular would make for `object`. An UPDATE changes nothing.
+    pub fn simulate(arena: &'a Arena, object: Json<'a>, plural: &'a str, operation: Operation, origin: Origin) -> Self {
+        let api_version = object.text_at(&["apiVersion"]);
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let resource = ResourceType { group, version, plural, kind: object.text_at(&["kind"]) };
+        let (name, namespace) = (object.text_at(&["metadata", "name"]), object.text_at(&["metadata", "namespace"]));
+        let (object, old_object) = match operation {
+            Operation::Create | Operation::Connect => (object, Json::Null),
+            Operation::Update => (object, object),
+            Operation::Delete => (Json::Null, object),
+        };
+        let typed = |key, value| {
+            Json::object(arena, [("group", Json::Str(group)), (key, Json::Str(value)), ("version", Json::Str(version))])
+        };
+        let (kind, plural) = (typed("kind", resource.kind), typed("resource", plural));
+        let members = [
+            ("dryRun", Json::Bool(false)),
+            ("kind", kind),
+            ("name", Json::Str(name)),
+            ("namespace", Json::Str(namespace)),
+            ("object", object),
+            ("oldObject", old_object),
+            ("operation", Json::Str(operation.as_str())),
+            ("options", Json::Null),
+            ("requestKind", kind),
+            ("requestResource", plural),
+            ("resource", plural),
+            ("userInfo", Json::Object(Object::EMPTY)),
+        ];
+        let review = Json::object(arena, members.into_iter().filter(|member| member.1 != Json::Str("")));
+        let (subresource, dry_run) = ("", false);
+        Request { origin, operation, resource, subresource, namespace, name, object, old_object, dry_run, review }
+    }
+
+    /// This request after a mutation.
+    #[must_use]
+    pub fn with_object(&self, arena: &'a Arena, object: Json<'a>) -> Self {
+        let review = self.review.as_object().unwrap_or_default().with(arena, "object", object);
+        Request { object, review: Json::Object(review), ..*self }
+    }
+
+    /// The object that the request is about: the new one, or on DELETE the old one.
+    pub fn subject(&self) -> Json<'a> {
+        if self.object.is_null() { self.old_object } else { self.object }
+    }
+}
+
+/// The object with the type and namespace that the request gives it. Options such as `PodExecOptions` have neither.
+fn identified<'a>(arena: &'a Arena, mut object: Object<'a>, review: Json<'a>, namespace: &'a str) -> Object<'a> {
+    let original = Json::Object(object);
+    let (group, version) = (review.text_at(&["kind", "group"]), review.text_at(&["kind", "version"]));
+    if original.text_at(&["apiVersion"]).is_empty() {
+        let api_version = if group.is_empty() { version } else { arena.alloc_str(&format!("{group}/{version}")) };
+        object = object.with(arena, "apiVersion", Json::Str(api_version));
+    }
+    if original.text_at(&["kind"]).is_empty() {
+        object = object.with(arena, "kind", Json::Str(review.text_at(&["kind", "kind"])));
+    }
+    if original.text_at(&["metadata", "namespace"]) != namespace {
+        let metadata = object.get("metadata").and_then(Json::as_object).unwrap_or_default();
+        let metadata = match namespace {
+            "" => metadata.without(arena, "namespace"),
+            _ => metadata.with(arena, "namespace", Json::Str(namespace)),
+        };
+        object = object.with(arena, "metadata", Json::Object(metadata));
+    }
+    object
+}
+
+impl ResourceType<'_> {
+    pub fn is_namespace(&self) -> bool {
+        self.plural == "namespaces" && self.group.is_empty()
+    }
+}
+
+impl Operation {
+    pub const ALL: [Operation; 4] = [Self::Create, Self::Update, Self::Delete, Self::Connect];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|operation| operation.as_str() == text)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The rule: what every policy kind compiles to.
+
+use crate::cel::CelRule;
+use crate::matcher::Matcher;
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) stage: Stage,
+    pub(crate) matcher: Matcher,
+    pub(crate) enforcement: Enforcement,
+    pub(crate) body: Body,
+}
+
+/// The passes that a request goes through. Each runs the rules of one kind of action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Changes the request's object. The caller passes [`crate::Response::patched`] on to the next policy.
+    Mutate,
+    Validate,
+    /// Works out changes to other objects, and writes nothing.
+    MutateExisting,
+    /// Works out the objects to create, and writes nothing.
+    Generate,
+    /// Passes if the request's object is to be deleted.
+    Delete,
+}
+
+/// What a violation does at admission. Every violation is reported, so Audit is the absence of both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Enforcement {
+    pub(crate) deny: bool,
+    pub(crate) warn: bool,
+}
+
+/// A rule's conditions and action, in the language of its policy.
+#[derive(Debug)]
+pub(crate) enum Body {
+    Cel(Box<CelRule>),
+    /// It did not compile, and gives this error for whatever it matches.
+    Broken(Box<str>),
+}
