@@ -1,16 +1,21 @@
 //! Project chores.
 
 mod crds;
-
-use std::path::Path;
+mod test;
 
 use anyhow::Result;
 use clap::Parser;
+use ephor_e2e::project_root;
 
 /// Ephor's chores.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the unit tests, and then the end-to-end tests against a real control plane
+    Test {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Write crds/ and the chart's copy from the Rust types
     Crds {
         /// Write nothing, and fail if a file is stale, missing or stray
@@ -20,9 +25,9 @@ enum Task {
 }
 
 fn main() -> Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
-        Task::Crds { check: true } => crds::check(&root),
-        Task::Crds { check: false } => crds::write(&root),
+        Task::Test { filter } => test::run(filter.as_deref()),
+        Task::Crds { check: true } => crds::check(project_root()),
+        Task::Crds { check: false } => crds::write(project_root()),
     }
 }

@@ -1,0 +1,5 @@
+//! End-to-end tests. Each tells a user's story, and they take turns with one real control plane.
+
+#![cfg(test)]
+
+mod crds;

@@ -1,0 +1,180 @@
+//! A control plane with the chart applied, and the controllers that run against it.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::balancer::Balancer;
+use crate::chart::{Chart, NAMESPACE};
+use crate::control_plane::ControlPlane;
+use crate::endpoint::Endpoint;
+use crate::objects::text;
+use crate::sandbox::{end_of_log, free_port};
+use crate::wait::eventually_while;
+use crate::{Controller, Objects, Sandbox, eventually, programs};
+
+const SETTINGS: &[&str] = &["ServiceAccount", "ConfigMap", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
+
+/// It is also the [`Objects`] of the namespace `default`. Dropping it removes every process and file.
+pub struct Cluster {
+    objects: Objects,
+    plane: ControlPlane,
+    chart: Chart,
+    balancer: Balancer,
+    binaries: BTreeMap<String, PathBuf>,
+    /// The replicas that were started since the last reset.
+    replicas: Mutex<Vec<String>>,
+    sandbox: Sandbox,
+}
+
+impl Cluster {
+    /// Builds the controllers and starts the control plane. No controller runs yet.
+    pub fn start() -> Result<Self> {
+        let sandbox = Sandbox::new()?;
+        let chart = Chart::render(&sandbox)?;
+        let binaries = programs::build(&sandbox, &["ephor-admission", "ephor-reports"])?;
+        let mut plane = ControlPlane::start(&sandbox)?;
+        let objects = Objects::new(plane.api.clone());
+        let crds: Vec<_> = chart.objects(&["CustomResourceDefinition"]).collect();
+        for crd in &crds {
+            objects.apply_object(crd)?;
+        }
+        for crd in crds {
+            let kind = format!("{}.{}", text(crd, "/spec/names/kind"), text(crd, "/spec/group"));
+            eventually(&format!("{kind} to be served"), || objects.list(&kind))?;
+        }
+        plane.start_controller_manager(&sandbox)?;
+        eventually_while(
+            "the controller manager",
+            || plane.check_running(),
+            || objects.get("ServiceAccount", "default"),
+        )?;
+        objects.create_namespace(NAMESPACE)?;
+        let balancer = Balancer::start()?;
+        let cluster = Self { objects, plane, chart, balancer, binaries, replicas: Mutex::default(), sandbox };
+        cluster.apply_settings()?;
+        Ok(cluster)
+    }
+
+    /// Starts one more admission replica, and waits until it is ready and the API server sends it policies to check.
+    pub fn admission(&self, flags: &[&str]) -> Result<Controller<'_>> {
+        let mut replica = self.launch("admission", flags)?;
+        replica.wait_until_ready()?;
+        let broken = "{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: probe}, \
+                      spec: {validations: [{expression: '('}]}}";
+        eventually("the policy webhook", || self.dry_run(broken)?.assert_refused("denied the request"))?;
+        Ok(replica)
+    }
+
+    /// Starts one more reports replica, and waits until it is ready.
+    pub fn reports(&self, flags: &[&str]) -> Result<Controller<'_>> {
+        let mut replica = self.launch("reports", flags)?;
+        replica.wait_until_ready()?;
+        Ok(replica)
+    }
+
+    /// Starts a replica of `admission` or `reports` with the chart's flags and then `flags`. Does not wait.
+    pub fn launch(&self, controller: &str, flags: &[&str]) -> Result<Controller<'_>> {
+        let name = format!("{controller}-{:04x}", rand::random::<u16>());
+        let container = self.chart.container(controller, &name)?;
+        let token = self.in_namespace(NAMESPACE).token(&container.account)?;
+        let (metrics_port, webhook_port) = (free_port()?, free_port()?);
+        let probes = Endpoint::new("http", metrics_port, None)?;
+
+        let binary = self.binaries.get(&format!("ephor-{controller}"));
+        let mut command = Command::new(binary.with_context(|| format!("ephor-{controller} was not built"))?);
+        command.env_clear().envs(container.env).args(container.args);
+        command.arg("--kubeconfig").arg(self.plane.kubeconfig(&self.sandbox, &name, &token)?);
+        command.args(["--metricsHost=127.0.0.1".into(), format!("--metricsPort={metrics_port}")]);
+        if controller == "admission" {
+            command.args(["--webhookServerHost=127.0.0.1".into(), format!("--webhookServerPort={webhook_port}")]);
+            command.arg(format!("--serverIP=127.0.0.1:{}", self.balancer.port));
+            self.balancer.add(webhook_port, probes.clone());
+        }
+        let daemon = self.sandbox.start(&name, command.args(flags))?;
+        self.replicas.lock().push(name.clone());
+        Ok(Controller { name, sandbox: &self.sandbox, command, daemon, probes, webhook_port })
+    }
+
+    /// Kills the API server. etcd keeps the data.
+    pub fn stop_api_server(&self) {
+        self.plane.stop_api_server();
+    }
+
+    /// Starts the API server again on its port, and waits until it is ready.
+    pub fn start_api_server(&self) -> Result<()> {
+        self.plane.start_api_server(&self.sandbox)
+    }
+
+    /// The administrator's kubeconfig file.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.plane.admin_kubeconfig
+    }
+
+    /// The end of each controller's log.
+    pub fn logs(&self) -> String {
+        self.replicas.lock().iter().map(|name| end_of_log(&self.sandbox.log(name)) + "\n").collect()
+    }
+
+    /// Undoes what a story and its controllers did. They have ended, since they borrow the cluster.
+    pub(crate) fn reset(&mut self) -> Result<()> {
+        self.replicas.lock().clear();
+        self.balancer.clear();
+        self.start_api_server()?;
+        let (everywhere, own) = (self.in_namespace(""), self.in_namespace(NAMESPACE));
+        everywhere.delete_all("ValidatingWebhookConfiguration")?;
+        everywhere.delete_all("MutatingWebhookConfiguration")?;
+        // The API server may call the deleted webhooks for a moment longer.
+        for path in self.take_created() {
+            eventually("a deletion", || self.remove(&path))?;
+        }
+        for kind in ["PolicyReport", "ClusterPolicyReport", "EphemeralReport", "ClusterEphemeralReport"] {
+            everywhere.delete_all(kind)?;
+        }
+        for kind in ["Secret", "Lease", "ConfigMap"] {
+            own.delete_all(kind)?;
+        }
+        self.apply_settings()
+    }
+
+    /// Applies the chart's ConfigMaps and RBAC, and waits until the rights have been aggregated.
+    fn apply_settings(&self) -> Result<()> {
+        for object in self.chart.objects(SETTINGS) {
+            self.apply_object(object)?;
+        }
+        self.take_created();
+        // One right from the controller's own role, and one from `view`.
+        for (controller, verb, resource) in
+            ["admission", "reports"].into_iter().flat_map(|name| [(name, "create", "events"), (name, "list", "pods")])
+        {
+            let user = format!("system:serviceaccount:{NAMESPACE}:{}", self.chart.container(controller, "")?.account);
+            let review = json!({
+                "apiVersion": "authorization.k8s.io/v1",
+                "kind": "SubjectAccessReview",
+                "spec": {"user": user, "resourceAttributes": {"verb": verb, "resource": resource}},
+            });
+            eventually("the chart's RBAC", || {
+                let answer = self.dry_run(&review.to_string())?.assert_accepted()?;
+                ensure!(
+                    answer.pointer("/status/allowed") == Some(&Value::Bool(true)),
+                    "{user} may not {verb} {resource}"
+                );
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
