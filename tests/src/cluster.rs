@@ -116,6 +116,10 @@ impl Cluster {
         &self.plane.admin_kubeconfig
     }
 
+    pub fn kubectl(&self) -> Result<PathBuf> {
+        programs::find_program(&self.sandbox, "kubectl")
+    }
+
     /// The end of each controller's log.
     pub fn logs(&self) -> String {
         self.replicas.lock().iter().map(|name| end_of_log(&self.sandbox.log(name)) + "\n").collect()

@@ -142,3 +142,21 @@ pub(crate) fn free_port() -> Result<u16> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_owners_end_removes_processes_and_files_without_any_drop() {
+        let mut sandbox = Sandbox::new().unwrap();
+        let mut daemon = sandbox.start("sleep", Command::new("sleep").arg("600")).unwrap();
+        daemon.check_running().unwrap();
+
+        // Closed pipes are all that a killed owner leaves.
+        drop((sandbox.leader.stdin.take(), sandbox.janitor.stdin.take()));
+        sandbox.janitor.wait().unwrap();
+        assert_eq!(daemon.child.wait().unwrap().to_string(), "signal: 9 (SIGKILL)");
+        assert!(!sandbox.folder.exists());
+    }
+}

@@ -1,6 +1,7 @@
 //! Project chores.
 
 mod crds;
+mod demo;
 mod test;
 
 use anyhow::Result;
@@ -11,6 +12,12 @@ use ephor_e2e::project_root;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run Ephor against a throw-away control plane, and show what it does with examples/
+    Demo {
+        /// Leave the cluster up until Ctrl-C, and print its KUBECONFIG
+        #[arg(long)]
+        keep: bool,
+    },
     /// Run the unit tests, and then the end-to-end tests against a real control plane
     Test {
         /// Run only the tests whose names contain this
@@ -26,6 +33,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(filter.as_deref()),
         Task::Crds { check: true } => crds::check(project_root()),
         Task::Crds { check: false } => crds::write(project_root()),

@@ -1,0 +1,105 @@
+//! What the chart renders for an operator's values.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ephor_e2e::{Sandbox, find_program, project_root};
+use serde_json::{Value, json};
+
+fn render(namespace: &str, values: &str) -> Result<Vec<Value>> {
+    let mut helm = Command::new(find_program(&Sandbox::new()?, "helm")?);
+    helm.args(["template", "kyverno", "--kube-version=1.34.0", "--set=crds.install=false", "--namespace", namespace]);
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, values)?;
+    let output = helm.arg("--values").arg(file.path()).arg(project_root().join("deploy/charts/ephor")).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(serde_saphyr::from_slice_multiple(&output.stdout)?)
+}
+
+/// The part at `pointer` of the object called `Kind/name`, in a release in the namespace `policy`.
+fn rendered(values: &str, object: &str, pointer: &str) -> Result<Value> {
+    let objects = render("policy", values)?;
+    let is_it =
+        |found: &&Value| object.split_once('/') == found["kind"].as_str().zip(found["metadata"]["name"].as_str());
+    let found = objects.iter().find(is_it).with_context(|| format!("there is no {object}"))?;
+    Ok(found.pointer(pointer).cloned().unwrap_or_default())
+}
+
+const ADMISSION: &str = "Deployment/kyverno-admission-controller";
+const REPORTS: &str = "Deployment/kyverno-reports-controller";
+const ARGS: &str = "/spec/template/spec/containers/0/args";
+
+#[test]
+fn values_reach_the_objects() -> Result<()> {
+    let budget = "PodDisruptionBudget/kyverno-admission-controller";
+    let own_namespace = r#"{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"policy\"]}"#;
+    let copied_filters = r#"config: {resourceFilters: [
+        '[Lease,{{ include "kyverno.namespace" . }},*]',
+        '[Role,*,{{ template "kyverno.admission-controller.roleName" . }}]']}"#;
+    for (values, object, pointer, holds) in [
+        ("{}", "ConfigMap/kyverno", "/data/webhooks", own_namespace),
+        ("config: {webhooks: null}", "ConfigMap/kyverno", "/data/webhooks", own_namespace),
+        ("config: {resourceFilters: []}", "ConfigMap/kyverno", "/data/resourceFilters", "[*/*,policy,*]"),
+        (copied_filters, "ConfigMap/kyverno", "/data/resourceFilters", "[Lease,policy,*]"),
+        (
+            "config: {excludeKyvernoNamespace: false}",
+            "ConfigMap/kyverno",
+            "/data/resourceFilters",
+            "[Pod,policy,kyverno-admission-controller-*]",
+        ),
+        (
+            "config: {resourceFiltersExcludeNamespaces: [kube-system]}",
+            "ConfigMap/kyverno",
+            "/data/resourceFilters",
+            "[Event,*,*] [*/*,kube-public,*]",
+        ),
+        ("{}", ADMISSION, ARGS, "--maxAPICallResponseLength=2000000"),
+        ("admissionController: {container: {extraArgs: {v: 4}}}", ADMISSION, ARGS, r#""--v=4"]"#),
+        (
+            "features: {reporting: {allowedResults: {fail: true, pass: false}}}",
+            REPORTS,
+            ARGS,
+            "--allowedResults=fail\"",
+        ),
+        ("reportsController: {featuresOverride: {backgroundScan: {enabled: false}}}", REPORTS, ARGS, "Scan=false"),
+        ("admissionController: {replicas: 3}", budget, "/spec", r#""minAvailable":1"#),
+        (
+            "admissionController: {podDisruptionBudget: {enabled: true, minAvailable: null, maxUnavailable: 0}}",
+            budget,
+            "/spec",
+            r#""maxUnavailable":0"#,
+        ),
+        ("cleanupController: {replicas: 2}", "Job/kyverno-hook-pre-delete", ARGS, "--uninstall"),
+    ] {
+        let found = rendered(values, object, pointer)?.to_string();
+        assert!(found.contains(holds), "with {values}, {object} has {found}");
+    }
+    Ok(())
+}
+
+#[test]
+fn values_that_cannot_work_are_refused_with_the_reason() {
+    for (namespace, values, reason) in [
+        ("kube-system", "{}", "a namespace of its own"),
+        ("policy", "admissionController: {replicas: 0}", "at least 1 replica"),
+        ("policy", "reportsController: {replicas: 2, podDisruptionBudget: {maxUnavailable: 1}}", "set one to null"),
+        ("policy", "admissionController: {certManager: {enabled: true}}", "not built yet"),
+        ("policy", "config: {create: false}", "config.name must name"),
+        ("policy", "config: {webhooks: [{}]}", "one object, not a list"),
+    ] {
+        let error = render(namespace, values).unwrap_err().to_string();
+        assert!(error.contains(reason), "{values}: {error}");
+    }
+}
+
+#[test]
+fn every_container_is_non_root_with_a_read_only_root() -> Result<()> {
+    let objects = render("policy", "{}")?;
+    let pods: Vec<_> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
+    assert_eq!(pods.len(), 3);
+    for container in pods.iter().flat_map(|pod| pod["containers"].as_array().unwrap()) {
+        let context = &container["securityContext"];
+        assert_eq!([&context["runAsNonRoot"], &context["readOnlyRootFilesystem"]], [&json!(true); 2], "{container}");
+    }
+    Ok(())
+}

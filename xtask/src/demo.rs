@@ -1,0 +1,77 @@
+//! `cargo xtask demo`: applies `examples/` to a throw-away cluster, and shows what Ephor makes of them.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use ephor_e2e::{Cluster, eventually, project_root, text};
+use serde_json::Value;
+
+const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
+
+pub(crate) fn run(keep: bool) -> Result<()> {
+    println!("Building Ephor, and starting etcd, an API server and a controller manager");
+    let cluster = Cluster::start()?;
+    println!("Starting ephor-admission and ephor-reports");
+    let _controllers = (cluster.admission(&[])?, cluster.reports(&[])?);
+    show(&cluster).inspect_err(|_| eprint!("{}", cluster.logs()))?;
+    if keep {
+        println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
+        println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
+        println!("  {} get policyreports", cluster.kubectl()?.display());
+        loop {
+            std::thread::park();
+        }
+    }
+    Ok(())
+}
+
+fn show(cluster: &Cluster) -> Result<()> {
+    println!("\nPolicies");
+    let policies = EXAMPLES.map(|example| format!("examples/{example}/policy.yaml"));
+    for path in ["examples/exception/exception.yaml".into()].into_iter().chain(policies) {
+        cluster.install(&read(&path)?)?;
+        println!("  {path:<34}  ready");
+    }
+
+    println!("\nPods");
+    let mut admitted = Vec::new();
+    for path in EXAMPLES.iter().flat_map(|example| ["good", "bad"].map(|pod| format!("examples/{example}/{pod}.yaml")))
+    {
+        let reply = cluster.create(&read(&path)?)?;
+        if reply.status == 201 {
+            admitted.push(reply.assert_accepted()?);
+            println!("  {path:<34}  admitted");
+        } else {
+            let denial = "denied the request: ";
+            let message = reply.assert_refused(denial)?;
+            println!("  {path:<34}  denied: {}", message.rsplit(denial).next().unwrap_or_default());
+        }
+    }
+
+    println!("\nPolicyReports");
+    print_row(["POD", "POLICY", "RESULT", "MESSAGE"]);
+    for pod in &admitted {
+        for result in eventually("a full report", || results(cluster, pod))? {
+            let outcome = text(&result, "/result");
+            let message = if outcome == "pass" { "" } else { text(&result, "/message") };
+            print_row([text(pod, "/metadata/name"), text(&result, "/policy"), outcome, message]);
+        }
+    }
+    Ok(())
+}
+
+/// Fails until the Pod's report has a result from each example's policy.
+fn results(cluster: &Cluster, pod: &Value) -> Result<Vec<Value>> {
+    let report = cluster.report_on(pod)?;
+    let results = report.get("results").and_then(Value::as_array).context("it has no results")?;
+    ensure!(results.len() == EXAMPLES.len(), "it has {} results", results.len());
+    Ok(results.clone())
+}
+
+fn print_row([pod, policy, result, message]: [&str; 4]) {
+    println!("{}", format!("  {pod:<12}  {policy:<15}  {result:<6}  {message}").trim_end());
+}
+
+fn read(path: &str) -> Result<String> {
+    fs::read_to_string(project_root().join(path)).with_context(|| format!("failed to read {path}"))
+}
