@@ -20,8 +20,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![expect(dead_code, reason = "the libraries that use these parts follow")]
-
 mod check;
 mod dialect;
 mod env;

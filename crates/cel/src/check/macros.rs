@@ -28,6 +28,13 @@ impl<'e> Checker<'e> {
             },
             (false, ..) => return None,
             (_, Some("cel"), "bind", [_, name, value, body]) => self.bind(expr, name, value, body),
+            (_, Some("proto"), "getExt" | "hasExt", [_, message, extension]) => {
+                let access = if name == "hasExt" { Access::Test } else { Access::Required };
+                match extension.dotted_name().filter(|field| field.contains('.')) {
+                    Some(field) => self.select(expr, message, &field, access),
+                    None => self.refuse(extension, format_args!("invalid extension field")),
+                }
+            }
             (_, Some("math"), "greatest", [_, args @ ..]) => self.extremum(expr, "math.@max", args),
             (_, Some("math"), "least", [_, args @ ..]) => self.extremum(expr, "math.@min", args),
             (_, _, "optMap" | "optFlatMap", [optional, local, body]) => {

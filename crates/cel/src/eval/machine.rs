@@ -20,12 +20,15 @@ use crate::{EvalError, Program, Stop, limits};
 const PATTERN_STEPS: usize = 2000;
 const KEPT_PATTERNS: usize = 32;
 
+const LOOKUP_STEPS: usize = 20;
+
 pub(crate) struct Machine<'a> {
     pub(crate) arena: &'a Arena,
     pub(crate) answers: &'a Answers,
     pub(crate) inputs: Inputs<'a>,
     pub(crate) generated: RefCell<Vec<(&'a str, Json<'a>)>>,
-    /// How many random values have been drawn.
+    /// Which stream of random values this is, and how many have been drawn from it.
+    pub(crate) stream: &'a str,
     pub(crate) draws: Cell<u64>,
     pub(super) variables: &'a [Variable],
     pub(super) computed: &'a [Cell<Option<Outcome<'a>>>],
@@ -46,6 +49,7 @@ impl<'a> Machine<'a> {
             answers,
             inputs,
             generated: RefCell::default(),
+            stream: "",
             draws: Cell::new(0),
             variables,
             computed: arena.alloc_slice_fill_default(variables.len()),
@@ -103,6 +107,11 @@ impl<'a> Machine<'a> {
     pub(crate) fn reserve(&self, bytes: usize) -> Fallible<'a, ()> {
         self.bytes.set(self.bytes.get().checked_sub(bytes).ok_or(Fault::BYTES)?);
         Ok(())
+    }
+
+    /// The bytes that may still be reserved.
+    pub(crate) fn room(&self) -> usize {
+        self.bytes.get()
     }
 
     #[inline]
@@ -172,6 +181,7 @@ impl<'a> Machine<'a> {
 
     /// The answer to a lookup, or why there is none. A lookup that nobody has made yet ends the evaluation.
     pub(crate) fn ask(&self, lookup: Lookup) -> Fallible<'a, Result<Json<'a>, Failure>> {
+        self.step(LOOKUP_STEPS)?;
         match self.answers.get(lookup) {
             Ok(answer) => Ok(Ok(answer)),
             Err(Miss::Failed(failure)) => Ok(Err(failure)),
@@ -180,6 +190,11 @@ impl<'a> Machine<'a> {
                 Err(Fault(&Cause::Needed))
             }
         }
+    }
+
+    /// The answer to a lookup. A failure becomes an error that starts with these words.
+    pub(crate) fn look_up(&self, lookup: Lookup, failed: &str) -> Fallible<'a, Json<'a>> {
+        self.ask(lookup)?.map_err(|failure| self.fault(format_args!("{failed}: {failure}")))
     }
 
     pub(super) fn stop(&self, fault: Fault) -> Stop {

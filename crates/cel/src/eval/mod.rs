@@ -37,6 +37,13 @@ impl<'a> Evaluation<'a> {
         Evaluation(Machine::new(arena, answers, &variables.0, inputs))
     }
 
+    /// Evaluations of one request draw the same random values unless they are given different names here.
+    #[must_use]
+    pub fn with_random_stream(mut self, name: &'a str) -> Self {
+        self.0.stream = name;
+        self
+    }
+
     /// A variable that has been computed keeps its value when the inputs change.
     pub fn inputs_mut(&mut self) -> &mut Inputs<'a> {
         &mut self.0.inputs
@@ -67,7 +74,8 @@ impl<'a> Evaluation<'a> {
         })
     }
 
-    /// The namespace and object of all that `generator.Apply` was given since the last call.
+    /// The namespace and object of all that `generator.Apply` was given since the last call. A list with
+    /// `items` is one object here.
     pub fn take_generated(&mut self) -> Vec<(&'a str, Json<'a>)> {
         self.0.generated.take()
     }

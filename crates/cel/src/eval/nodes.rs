@@ -111,9 +111,7 @@ impl<'a> Machine<'a> {
         let namespace = match self.namespace.get() {
             _ if name.is_empty() => Json::Null,
             Some((known, namespace)) if known == name => namespace,
-            _ => self
-                .ask(Lookup::Namespace { name: name.into() })?
-                .map_err(|failure| self.fault(format_args!("failed to get namespace {name}: {failure}")))?,
+            _ => self.look_up(Lookup::Namespace { name: name.into() }, "failed to get namespace")?,
         };
         self.namespace.set(Some((name, namespace)));
         Ok(namespace.into())

@@ -5,16 +5,28 @@
 
 mod authorizer;
 mod conversions;
+mod encodings;
 mod format;
+mod images;
+mod kyverno;
 mod lists;
+mod math;
+mod named_formats;
+mod network;
 mod operators;
 mod optionals;
 mod patterns;
+mod quantities;
+mod remote;
+mod resources;
 mod strings;
 mod time;
+mod urls;
+mod versions;
 
 pub(crate) use authorizer::AccessCheck;
 pub(crate) use format::check_format;
+pub(crate) use images::Reference;
 pub(crate) use time::is_valid_time;
 
 use std::collections::HashMap;
@@ -34,8 +46,22 @@ const LIBRARIES: &[(Feature, &[Function])] = &[
     (Feature::Core, lists::FUNCTIONS),
     (Feature::Core, patterns::FUNCTIONS),
     (Feature::Core, time::FUNCTIONS),
+    (Feature::Core, quantities::FUNCTIONS),
+    (Feature::Core, network::FUNCTIONS),
+    (Feature::Core, urls::FUNCTIONS),
+    (Feature::Core, versions::FUNCTIONS),
+    (Feature::Core, named_formats::FUNCTIONS),
+    (Feature::Core, named_formats::CONSTRUCTORS),
+    (Feature::Kyverno, math::FUNCTIONS),
+    (Feature::Kyverno, encodings::FUNCTIONS),
+    (Feature::Kyverno, images::FUNCTIONS),
+    (Feature::Kyverno, resources::FUNCTIONS),
+    (Feature::Kyverno, remote::FUNCTIONS),
+    (Feature::Kyverno, kyverno::FUNCTIONS),
     (Feature::Kyverno, patterns::EXTENSION),
     (Feature::Kyverno, time::EXTENSION),
+    (Feature::Users, kyverno::USERS),
+    (Feature::Generator, resources::GENERATOR),
     (Feature::Patches, strings::PATCHES),
     (Feature::Authorizer, authorizer::FUNCTIONS),
 ];

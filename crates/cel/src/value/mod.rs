@@ -17,7 +17,7 @@ use ephor_formats::{Quantity, Time};
 use ephor_json::{Json, Object};
 use ipnet::IpNet;
 
-use crate::library::AccessCheck;
+use crate::library::{AccessCheck, Reference};
 use crate::program::{Constant, Receiver};
 
 #[derive(Clone, Copy)]
@@ -49,6 +49,17 @@ pub(crate) enum Opaque<'a> {
     Quantity(Quantity),
     Ip(IpAddr),
     Cidr(IpNet),
+    Url(&'a str),
+    Semver(&'a str),
+    Format(&'a str),
+    Image(&'a Reference<'a>),
+    ResourceType {
+        api_version: &'a str,
+        plural: &'a str,
+    },
+    HttpClient {
+        ca_bundle: &'a str,
+    },
     Check(AccessCheck<'a>),
     Decision {
         allowed: bool,
@@ -77,12 +88,13 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The size of a string or of bytes; 0 for anything else.
+    /// The size of the text or bytes that it consists of, if any.
     #[inline]
     pub(crate) fn byte_length(self) -> usize {
         match self {
             Value::Str(text) => text.len(),
             Value::Bytes(bytes) => bytes.len(),
+            Value::Opaque(Opaque::Url(text) | Opaque::Semver(text)) => text.len(),
             _ => 0,
         }
     }
@@ -95,6 +107,12 @@ impl Opaque<'_> {
             Opaque::Quantity(_) => "kubernetes.Quantity",
             Opaque::Ip(_) => "net.IP",
             Opaque::Cidr(_) => "net.CIDR",
+            Opaque::Url(_) => "kubernetes.URL",
+            Opaque::Semver(_) => "kubernetes.Semver",
+            Opaque::Format(_) => "kubernetes.NamedFormat",
+            Opaque::Image(_) => "kyverno.image",
+            Opaque::ResourceType { .. } => "resource.GVR",
+            Opaque::HttpClient { .. } => Receiver::Http.type_name(false),
             Opaque::Check(_) => "kubernetes.authorization.Authorizer",
             Opaque::Decision { .. } => "kubernetes.authorization.Decision",
         }
