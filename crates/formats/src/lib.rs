@@ -16,3 +16,6 @@ pub mod yaml;
 pub use glob::Glob;
 pub use quantity::Quantity;
 pub use time::Time;
+
+#[cfg(test)]
+mod tests;

@@ -29,6 +29,13 @@ impl Error {
     }
 }
 
+/// An estimate of the most that one search can cost: the text's bytes times the pattern's, with repeats written out.
+pub fn cost(pattern: &str, text: &str) -> usize {
+    let count = |after: &str| after.split_once('}')?.0.rsplit(',').find_map(|bound| bound.parse::<u16>().ok());
+    let repeats: usize = pattern.split('{').skip(1).filter_map(count).map(usize::from).sum();
+    text.len().saturating_mul(pattern.len() + repeats)
+}
+
 /// Compiles RE2 syntax. Groups keep their numbers and names; `Regex::as_str` is a translation, not the pattern.
 pub fn compile(pattern: &str) -> Result<Regex, Error> {
     let mut builder = regex::RegexBuilder::new(&translate::translate(pattern)?);

@@ -5,7 +5,7 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 use serde_saphyr::{Budget, Options};
 
 /// The parser recurses, with large frames.
-const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 64;
 
 /// What is wrong, with its line and column.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

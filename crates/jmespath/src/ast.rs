@@ -19,8 +19,9 @@ impl Span {
         text.get(self.start..self.end).unwrap_or_default()
     }
 
-    pub(crate) fn overlaps(self, other: Span) -> bool {
-        self.start < other.end && other.start < self.end
+    /// Whether one of these spans, which are in order, starts inside this one.
+    pub(crate) fn holds_any(self, spans: &[Span]) -> bool {
+        spans.get(spans.partition_point(|span| span.start < self.start)).is_some_and(|span| span.start < self.end)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{Error, Limit};
 pub(crate) const MAX_STEPS: usize = 50_000_000;
 pub(crate) const MAX_BYTES: usize = 128 << 20;
 /// The summed heights of the queries that are running at once, each loading a variable for the one before.
-pub(crate) const MAX_NESTING: usize = 1024;
+pub(crate) const MAX_NESTING: usize = 512;
 /// Reading this many bytes of text counts as one step.
 const BYTES_PER_STEP: usize = 16;
 const STEPS_PER_REGEX: usize = 10_000;

@@ -23,6 +23,10 @@ pub enum Error {
     /// A query does not parse, as written or with the values of its nested tokens.
     #[error("incorrect query {query}: {cause}")]
     Syntax { query: String, cause: Box<SyntaxError> },
+    /// The whole of a query is one hole, whose value is no string. For a context entry, Kyverno goes on with
+    /// ` <entry name> <query as written>: <nil>`.
+    #[error("jmespath value must be a string")]
+    NotAString,
     /// A `{{ }}` token failed. `path` is its place in the template's document.
     #[error("failed to resolve {query} at path {path}: {}", .cause.in_context())]
     Token { query: String, path: String, cause: Box<Error> },

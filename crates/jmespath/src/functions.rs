@@ -115,7 +115,8 @@ impl Function {
         if self.variadic && call.nodes.len() < self.parameters.len() {
             return Err(Stop::invalid("Invalid arity."));
         }
-        if !self.variadic && call.nodes.len() != self.parameters.len() {
+        // Kyverno ignores what is passed to a function without parameters.
+        if !self.variadic && !self.parameters.is_empty() && call.nodes.len() != self.parameters.len() {
             return Err(Stop::invalid("incorrect number of args"));
         }
         for ((node, &value), accepted) in call.nodes.iter().zip(call.arguments).zip(self.parameters.iter().cycle()) {
@@ -124,7 +125,8 @@ impl Function {
             }
             if !accepted.iter().any(|accepted| accepted.holds(node, value)) {
                 call.env.measure(value)?;
-                let shown = call.env.text(go::value(value))?.as_str().unwrap_or_default();
+                let shown =
+                    call.env.text(go::value(as_number(value).map_or(value, Json::Float)))?.as_str().unwrap_or_default();
                 let names: Vec<_> = accepted.iter().map(|accepted| format!("\"{}\"", accepted.name())).collect();
                 return Err(Stop::invalid(format_args!(
                     "Invalid type for: {shown:.MAX_SHOWN_CHARS$}, expected: []jmespath.JpType{{{}}}",
@@ -225,7 +227,7 @@ impl<'a> Call<'_, 'a> {
     /// Runs the `&` argument on a value.
     fn apply(&self, index: usize, value: Json<'a>) -> Outcome<'a> {
         match self.nodes.get(index).map(|node| node.kind) {
-            Some(Kind::Reference(body)) => self.interpreter.eval(body, Some(value)),
+            Some(Kind::Reference(body)) => self.interpreter.or_null(body, Some(value)),
             _ => Ok(Json::Null),
         }
     }

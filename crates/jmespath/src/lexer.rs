@@ -13,7 +13,7 @@ use crate::ast::{Comparison, Span};
 pub(crate) enum Token<'q> {
     Name(&'q str),
     QuotedName(&'q str),
-    Number(i64),
+    Number(&'q str),
     RawString(&'q str),
     Literal(Json<'q>),
     Compare(Comparison),
@@ -188,12 +188,7 @@ impl<'q> Lexer<'_, 'q> {
                 || (!numeric && (byte == b'_' || byte.is_ascii_alphabetic()))
         });
         if inside.filled.is_empty() {
-            let invalid = |_| self.error(format!("Invalid number: {}", inside.tail));
-            self.push(if numeric {
-                Token::Number(inside.tail.parse().map_err(invalid)?)
-            } else {
-                Token::Name(inside.tail)
-            });
+            self.push(if numeric { Token::Number(inside.tail) } else { Token::Name(inside.tail) });
             return Ok(());
         }
         let after = self.rest().trim_start();
@@ -203,8 +198,8 @@ impl<'q> Lexer<'_, 'q> {
         let index =
             matches!(self.tokens.last(), Some((Token::OpenBracket | Token::Colon, _))) && after.starts_with([']', ':']);
         let word = self.join(&inside, str::to_owned, if numeric || index { "1" } else { "_" });
-        if let Ok(number) = word.parse() {
-            self.push(Token::Number(number));
+        if word.parse::<i64>().is_ok() {
+            self.push(Token::Number(word));
             return Ok(());
         }
         if word.len() > crate::parser::MAX_QUERY_BYTES || !word.split('.').all(is_name) {

@@ -39,3 +39,6 @@ pub use functions::{Function, functions};
 pub use query::Query;
 pub use template::Template;
 pub use value::equal;
+
+#[cfg(test)]
+mod tests;

@@ -215,10 +215,7 @@ impl<'q> Parser<'_, 'q> {
         let start = self.offset();
         let kind = match (self.peek(0), self.peek(1)) {
             (Token::Colon, _) | (Token::Number(_), Token::Colon) => Kind::Slice(self.arena.alloc(self.slice()?)),
-            (Token::Number(index), _) => {
-                self.next();
-                Kind::Index(index)
-            }
+            (Token::Number(digits), _) => Kind::Index(self.number(digits)?),
             _ => {
                 self.expect(Token::Star)?;
                 self.expect(Token::CloseBracket)?;
@@ -231,12 +228,17 @@ impl<'q> Parser<'_, 'q> {
         if matches!(kind, Kind::Index(_)) { Ok(indexed) } else { self.project(Kind::Projection, indexed, Token::Star) }
     }
 
+    fn number(&mut self, digits: &str) -> Result<i64, SyntaxError> {
+        let number = digits.parse().map_err(|_| self.error(format!("Invalid number: {digits}")))?;
+        self.next();
+        Ok(number)
+    }
+
     fn slice(&mut self) -> Result<[Option<i64>; 3], SyntaxError> {
         let mut parts = [None; 3];
         for part in &mut parts {
-            while let Token::Number(number) = self.peek(0) {
-                *part = Some(number);
-                self.next();
+            while let Token::Number(digits) = self.peek(0) {
+                *part = Some(self.number(digits)?);
             }
             if self.peek(0) != Token::CloseBracket && !self.eat(Token::Colon) {
                 return Err(self.expected("tColon or tNumber"));

@@ -14,8 +14,6 @@ use crate::template::{Place, Token, scan};
 use crate::value::as_text;
 use crate::{Env, Error, Scope, SyntaxError, parser, reads};
 
-/// Further patterns of one query are compiled when they are used.
-const MAX_COMPILED_REGEXES: usize = 16;
 /// What entering a query, and the scope's code before it, count as in levels.
 const ENTRY_HEIGHT: usize = 4;
 
@@ -43,7 +41,7 @@ pub struct Query {
 impl Query {
     /// Compiles plain JMESPath.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        Self::build(text, Vec::new())
+        Self::build(text, Vec::new(), &Place::default())
     }
 
     /// Compiles a `jmesPath` or `list` field, in which `{{ }}` tokens are resolved first and then used as data.
@@ -56,18 +54,19 @@ impl Query {
 
     pub(crate) fn nested(text: &str, place: &Place) -> Result<Self, SyntaxError> {
         let holes = scan::tokens(text)?.into_iter().map(|span| (span, Token::compile(span.of(text), place)));
-        Self::build(text, holes.collect())
+        Self::build(text, holes.collect(), place)
     }
 
-    fn build(text: &str, holes: Vec<(Span, Token)>) -> Result<Self, SyntaxError> {
-        let stand_ins: Vec<_> = holes.iter().map(|&(span, _)| Hole { span, value: None }).collect();
+    fn build(text: &str, holes: Vec<(Span, Token)>, place: &Place) -> Result<Self, SyntaxError> {
+        let spans: Vec<_> = holes.iter().map(|hole| hole.0).collect();
+        let stand_ins: Vec<_> = spans.iter().map(|&span| Hole { span, value: None }).collect();
         let tree = Tree::try_new(MutBorrow::new(Arena::new()), |arena| {
             let arena = &*arena.borrow_mut();
             let source = arena.alloc_str(text);
             parser::parse(arena, source, &stand_ins).map(|root| Parsed { source, root })
         })?;
         let mut regexes = Vec::new();
-        compile_regexes(&tree.borrow_dependent().root, &stand_ins, &mut regexes);
+        compile_regexes(&tree.borrow_dependent().root, &spans, place, &mut regexes);
         Ok(Query { tree, holes, regexes })
     }
 
@@ -120,6 +119,9 @@ impl Query {
         let mut filled = Vec::new();
         for (span, token) in &self.holes {
             let value = env.nested(ENTRY_HEIGHT, || token.resolve(env, scope))??;
+            if value.as_str().is_none() && span.end - span.start == self.as_str().len() {
+                return Err(Error::NotAString);
+            }
             filled.push(Hole { span: *span, value: env.text(as_text(value))?.as_str() });
         }
         Ok(filled)
@@ -182,13 +184,13 @@ pub(crate) fn sorted(mut paths: Vec<Vec<&str>>) -> Vec<Vec<&str>> {
 }
 
 /// A pattern that does not compile is left to fail when it is reached.
-fn compile_regexes(node: &Node, holes: &[Hole], regexes: &mut Vec<(Box<str>, Regex)>) {
+fn compile_regexes(node: &Node, holes: &[Span], place: &Place, regexes: &mut Vec<(Box<str>, Regex)>) {
     if let Kind::Call(Ok(function), [Node { kind: Kind::Literal(Json::Str(pattern)), span, .. }, ..]) = node.kind
         && function.name().starts_with("regex_")
-        && regexes.len() < MAX_COMPILED_REGEXES
-        && !holes.iter().any(|hole| hole.span.overlaps(*span))
+        && !span.holds_any(holes)
+        && place.admits_regex()
     {
         regexes.extend(re2::compile(pattern).ok().map(|regex| (Box::from(*pattern), regex)));
     }
-    node.kind.children().iter().for_each(|child| compile_regexes(child, holes, regexes));
+    node.kind.children().iter().for_each(|child| compile_regexes(child, holes, place, regexes));
 }

@@ -24,7 +24,7 @@ impl<'q> Tracer<'_, 'q> {
         let path = current?;
         match node.kind {
             Kind::Current | Kind::Identity => return Some(path.clone()),
-            Kind::Field(_) if self.holes.iter().any(|hole| hole.overlaps(node.span)) => self.found.push(path.clone()),
+            Kind::Field(_) if node.span.holds_any(self.holes) => self.found.push(path.clone()),
             Kind::Field(name) => return Some([path.as_slice(), &[name]].concat()),
             Kind::Subexpression([left, right]) | Kind::Pipe([left, right]) => {
                 let left = self.trace(left, current)?;

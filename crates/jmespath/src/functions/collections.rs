@@ -187,18 +187,15 @@ fn keys_of<'a>(call: &Call<'_, 'a>) -> Result<&'a [Json<'a>], Stop<'a>> {
     }
     let mut first = None;
     let keys = call.env.list(items.iter().map(|&item| {
-        let key = call.apply(1, item);
-        match (first, key.as_ref().map(|&key| type_name(key))) {
-            (None, Ok(kind @ ("number" | "string"))) => first = Some(kind),
-            (None, Ok(_)) => return Err(Stop::invalid("invalid type, must be number of string")),
-            (Some(kind), Ok(found)) if kind == found => {}
-            (Some(_), Ok(_) | Err(Stop::Missing(_))) if call.name == "sort_by" => {
-                return Err(Stop::invalid("error in sort_by comparison"));
-            }
-            (Some(kind), Ok(_)) => return Err(Stop::invalid(format_args!("invalid type, must be {kind}"))),
-            (_, Err(_)) => {}
+        let key = call.apply(1, item)?;
+        match (first, type_name(key)) {
+            (None, kind @ ("number" | "string")) => first = Some(kind),
+            (None, _) => return Err(Stop::invalid("invalid type, must be number of string")),
+            (Some(kind), found) if kind == found => {}
+            (Some(_), _) if call.name == "sort_by" => return Err(Stop::invalid("error in sort_by comparison")),
+            (Some(kind), _) => return Err(Stop::invalid(format_args!("invalid type, must be {kind}"))),
         }
-        key
+        Ok(key)
     }))?;
     Ok(keys.as_array().unwrap_or_default())
 }

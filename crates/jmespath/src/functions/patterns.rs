@@ -8,6 +8,7 @@ use super::{Call, Function, STRING, STRING_OR_NUMBER, Type, function};
 use crate::error::Stop;
 use crate::interpreter::Outcome;
 
+const STEPS_PER_RANDOM_BYTE: usize = 32;
 const MATCHING: &[&[Type]] = &[STRING, STRING_OR_NUMBER];
 const REPLACING: &[&[Type]] = &[STRING, STRING_OR_NUMBER, STRING_OR_NUMBER];
 
@@ -41,7 +42,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
             return Err(Stop::invalid("no pattern provided"));
         }
         call.env.pay_for_pattern(call.string(0))?;
-        call.text(re2::random_string(call.string(0), call.env.draw(())).map_err(Stop::invalid)?)
+        let text = re2::random_string(call.string(0), call.env.draw(())).map_err(Stop::invalid)?;
+        call.env.step(text.len() * STEPS_PER_RANDOM_BYTE)?;
+        call.text(text)
     }),
 ];
 
@@ -51,7 +54,7 @@ fn with_regex<'a>(
     run: impl FnOnce(&Regex, &'a str) -> Outcome<'a>,
 ) -> Outcome<'a> {
     let (pattern, text) = (call.string(0), call.spelled(call.value(1))?);
-    call.env.scan(text.len().saturating_mul(pattern.len()))?;
+    call.env.scan(re2::cost(pattern, text))?;
     match call.interpreter.regexes.iter().find(|known| *known.0 == *pattern) {
         Some((_, regex)) => run(regex, text),
         None => run(&*call.env.regex(pattern)?.map_err(refuse)?, text),
@@ -64,6 +67,8 @@ fn replace<'a>(call: &Call<'_, 'a>, expand: bool) -> Outcome<'a> {
         let (mut text, mut copied) = (call.env.text_builder(), 0);
         for groups in regex.captures_iter(source) {
             call.env.step(groups.len() + replacement.len())?;
+            // A search can read far past the match that it settles on.
+            call.env.scan((source.len() - copied) / 4)?;
             let whole = groups.get_match();
             text.push(source.get(copied..whole.start()).unwrap_or_default())?;
             copied = whole.end();

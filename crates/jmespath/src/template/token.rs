@@ -15,6 +15,8 @@ const OBJECT: &str = "request.object";
 const OLD_OBJECT: &str = "request.oldObject";
 /// Bounds the work that references and `{{@}}` add to compiling one template, in bytes copied or keys visited.
 const MAX_EXPANSION: usize = 16 << 20;
+/// Further patterns of one template or query are compiled, and paid for, when they are used.
+const MAX_COMPILED_REGEXES: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Token {
@@ -66,7 +68,10 @@ impl Token {
             chosen = token.get_or_init(rewrite).query()?;
         }
         // The holes are always the written ones: each does its own rewriting, and only they know their place.
-        let mut holes = query.fill(env, scope)?;
+        let mut holes = query.fill(env, scope).map_err(|error| match error {
+            Error::NotAString => unresolved(query.as_str().into(), error),
+            inner => inner,
+        })?;
         chosen.place_holes(&mut holes);
         chosen.run(env, scope, &holes, None).map_err(|error| unresolved(chosen.spelled(&holes), error))
     }
@@ -91,11 +96,12 @@ fn unresolved(query: String, cause: Error) -> Error {
     }
 }
 
-/// Where the compiler is in a document. `Display` is the path as errors print it.
+/// Where the compiler is in a document, and what it has spent. `Display` is the path as errors print it.
 #[derive(Default)]
 pub(crate) struct Place {
     pub(super) keys: Vec<String>,
     expanded: Cell<usize>,
+    regexes: Cell<usize>,
 }
 
 impl Place {
@@ -108,6 +114,10 @@ impl Place {
         let result = visit(self);
         self.keys.pop();
         result
+    }
+
+    pub(crate) fn admits_regex(&self) -> bool {
+        self.regexes.replace(self.regexes.get() + 1) < MAX_COMPILED_REGEXES
     }
 
     pub(super) fn expand(&self, amount: usize) -> Result<(), Error> {
