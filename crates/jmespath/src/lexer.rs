@@ -1,7 +1,7 @@
 //! Splits a query into tokens, and fills its holes.
 //!
-//! A hole is a nested `{{ }}`. Where each token starts and ends is decided on the written text alone, and a hole's value
-//! then goes inside one token. So no value can close a quote, add an operator or name a function.
+//! A hole is a nested `{{ }}`. Where each token starts and ends is decided on the written text alone, and a hole's
+//! value then goes inside one token. So no value can close a quote, add an operator or name a function.
 
 use ephor_formats::go;
 use ephor_json::{Arena, Json};
