@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ephor_json::{Document, Json};
 use jiff::Timestamp;
@@ -92,25 +93,41 @@ pub enum Miss {
 #[derive(Debug)]
 pub struct Answers {
     known: HashMap<Lookup, Answer>,
+    /// The answer to every other question, once no more can be fetched.
+    rest: Option<Failure>,
     now: Timestamp,
     seed: u64,
+    step_limit: u64,
+    out_of_steps: AtomicBool,
 }
 
 impl Answers {
     pub fn new(now: Timestamp, seed: u64) -> Self {
-        Answers { known: HashMap::new(), now, seed }
+        Answers {
+            known: HashMap::new(),
+            rest: None,
+            now,
+            seed,
+            step_limit: u64::MAX,
+            out_of_steps: AtomicBool::new(false),
+        }
     }
 
     pub fn get(&self, lookup: Lookup) -> Result<Json<'_>, Miss> {
         match self.known.get(&lookup) {
             Some(Ok(document)) => Ok(document.root()),
             Some(Err(failure)) => Err(Miss::Failed(failure.clone())),
-            None => Err(Miss::Needed(Box::new(lookup))),
+            None => Err(self.rest.clone().map_or_else(|| Miss::Needed(Box::new(lookup)), Miss::Failed)),
         }
     }
 
     pub fn insert(&mut self, lookup: Lookup, answer: Answer) {
         self.known.insert(lookup, answer);
+    }
+
+    /// From now on, whatever has no answer yet fails with this, so no rule stops again.
+    pub fn close(&mut self, failure: Failure) {
+        self.rest = Some(failure);
     }
 
     /// Everything that was asked, which is what the results depend on.
@@ -125,5 +142,25 @@ impl Answers {
     /// The seed of every random value in this request.
     pub fn seed(&self) -> u64 {
         self.seed
+    }
+
+    /// Lowers the interpreters' own limit on steps. A controller tries a small limit first, and so finds the few
+    /// evaluations that need a thread of their own.
+    pub fn limit_steps(&mut self, steps: u64) {
+        (self.step_limit, self.out_of_steps) = (steps, AtomicBool::new(false));
+    }
+
+    pub fn step_limit(&self) -> u64 {
+        self.step_limit
+    }
+
+    /// An interpreter calls this when it has spent its steps, since the error itself may be absorbed.
+    pub fn note_out_of_steps(&self) {
+        self.out_of_steps.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether that has happened since the limit was set.
+    pub fn ran_out_of_steps(&self) -> bool {
+        self.out_of_steps.load(Ordering::Relaxed)
     }
 }

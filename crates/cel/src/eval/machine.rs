@@ -54,7 +54,7 @@ impl<'a> Machine<'a> {
             variables,
             computed: arena.alloc_slice_fill_default(variables.len()),
             namespace: Cell::new(None),
-            steps: Cell::new(limits::EVALUATION_STEPS),
+            steps: Cell::new(limits::EVALUATION_STEPS.min(answers.step_limit())),
             spare_steps: Cell::new(0),
             bytes: Cell::new(limits::PRODUCED_BYTES),
             needed: Cell::new(None),
@@ -87,7 +87,10 @@ impl<'a> Machine<'a> {
     pub(crate) fn step(&self, count: usize) -> Fallible<'a, ()> {
         let left = self.steps.get().checked_sub(count as u64);
         self.steps.set(left.unwrap_or(0));
-        left.map(drop).ok_or(Fault(&Cause::Steps))
+        left.map(drop).ok_or_else(|| {
+            self.answers.note_out_of_steps();
+            Fault(&Cause::Steps)
+        })
     }
 
     /// Pays for reading so many bytes.
