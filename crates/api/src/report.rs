@@ -116,3 +116,12 @@ choice! {
         Critical = "critical",
     }
 }
+
+impl Summary {
+    pub fn of(results: &[PolicyResult]) -> Self {
+        let count = |outcome| results.iter().filter(|entry| entry.result == Some(outcome)).count();
+        let [pass, fail, warn, error, skip] =
+            [Outcome::Pass, Outcome::Fail, Outcome::Warn, Outcome::Error, Outcome::Skip].map(count);
+        Summary { pass, fail, warn, error, skip }
+    }
+}

@@ -24,6 +24,7 @@ pub struct Policy {
     pub(crate) background: bool,
     pub(crate) rules: Vec<Rule>,
     pub(crate) webhooks: Vec<Webhook>,
+    pub(crate) named_resources: Vec<[String; 3]>,
     pub(crate) problems: Vec<Problem>,
     /// `status.autogen` as JSON text, which is its most compact form.
     pub(crate) autogen_status: Box<str>,
@@ -52,7 +53,11 @@ impl Policy {
     ///
     /// The result depends on the object's spec, labels and annotations, and not on its status.
     pub fn compile(object: Json<'_>, options: &Options) -> Option<Policy> {
-        let kind = PolicyKind::of(object)?;
+        Some(Self::compile_as(PolicyKind::of(object)?, object, options))
+    }
+
+    /// As [`Policy::compile`], for a caller that knows the kind.
+    pub fn compile_as(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
         let mut policy = Policy {
             kind,
             identity: Identity::of(object, kind.is_namespaced()),
@@ -63,6 +68,7 @@ impl Policy {
             background: true,
             rules: Vec::new(),
             webhooks: Vec::new(),
+            named_resources: Vec::new(),
             problems: Vec::new(),
             autogen_status: "{}".into(),
         };
@@ -77,7 +83,7 @@ impl Policy {
             }
         };
         policy.problems.extend(compiled.err());
-        Some(policy)
+        policy
     }
 
     pub fn kind(&self) -> PolicyKind {
@@ -117,6 +123,11 @@ impl Policy {
     /// The value of `status.autogen`: the copies of this policy that were made for Pod controllers.
     pub fn autogen_status(&self) -> serde_json::Value {
         serde_json::from_str(&self.autogen_status).unwrap_or_default()
+    }
+
+    /// The group, version and resource of all that the policy's author named, wildcards and subresources included.
+    pub fn named_resources(&self) -> &[[String; 3]] {
+        &self.named_resources
     }
 
     /// Whether scans give results for objects of this type.

@@ -14,6 +14,8 @@ use crate::rule::{Body, Enforcement, Rule};
 use crate::{FailurePolicy, Phase, Policy, Problem, Severity, Stage};
 
 const CONSTRAINTS: &str = "spec.matchConstraints";
+/// The three lists of a rule multiply, and each combination costs calls to the API server.
+const MOST_NAMED_RESOURCES: usize = 256;
 
 pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
     let spec: ValidatingPolicySpec = read_spec(object)?;
@@ -63,6 +65,7 @@ fn compile_for_resources(policy: &mut Policy, spec: &ValidatingPolicySpec) -> Re
     }
 
     if let Some(constraints) = constraints {
+        policy.named_resources = named_resources(constraints);
         let source = WebhookSource {
             phase: Phase::Validating,
             constraints,
@@ -78,6 +81,21 @@ fn compile_for_resources(policy: &mut Policy, spec: &ValidatingPolicySpec) -> Re
     let status = AutogenStatus { configs: derived.into_iter().zip(copies).map(config).collect() };
     policy.autogen_status = serde_json::to_string(&status).map_err(autogen_fault)?.into();
     Ok(())
+}
+
+fn named_resources(constraints: &api::MatchResources) -> Vec<[String; 3]> {
+    let mut named = Vec::new();
+    for rule in &constraints.resource_rules {
+        for group in &rule.api_groups {
+            for version in &rule.api_versions {
+                let room = MOST_NAMED_RESOURCES - named.len();
+                named.extend(
+                    rule.resources.iter().take(room).map(|resource| [group, version, resource].map(String::clone)),
+                );
+            }
+        }
+    }
+    named
 }
 
 fn matcher(spec: &ValidatingPolicySpec, problems: &mut Vec<Problem>) -> Matcher {
