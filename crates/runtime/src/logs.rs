@@ -1,0 +1,49 @@
+//! Log lines on standard error, as text or JSON.
+
+use std::error::Error;
+use std::fmt;
+use std::io::{IsTerminal, stderr};
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::flags::{LogFormat, ProcessFlags};
+
+pub(crate) fn install(flags: &ProcessFlags) {
+    // Libraries stop at INFO: below it they log request and response bodies, which may hold Secrets.
+    let (own, libraries) = match flags.v {
+        0 => (Level::WARN, Level::ERROR),
+        1..=3 => (Level::INFO, Level::ERROR),
+        4..=5 => (Level::DEBUG, Level::ERROR),
+        _ => (Level::TRACE, Level::INFO),
+    };
+    // The client logs each failed call, which its caller logs again with more to say.
+    let filter = Targets::new().with_default(libraries).with_target("ephor", own);
+    let filter = filter.with_target("kube_client", tracing::level_filters::LevelFilter::OFF);
+    let lines = tracing_subscriber::fmt::layer().with_writer(stderr);
+    let lines = match flags.logging_format {
+        LogFormat::Text => lines.with_ansi(!flags.disable_log_color && stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(filter).with(lines).init();
+}
+
+/// Prints an error and each cause that adds something, on one line.
+pub struct Causes<'a>(pub &'a (dyn Error + 'static));
+
+impl fmt::Display for Causes<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let mut line = String::new();
+        for error in std::iter::successors(Some(self.0), |error| (*error).source()) {
+            let text = match error.downcast_ref() {
+                Some(kube::Error::Api(status)) => return write!(formatter, "{line}{}", status.message),
+                _ => error.to_string(),
+            };
+            if !line.contains(&text) {
+                line.extend([&text, ": "]);
+            }
+        }
+        formatter.write_str(line.trim_end_matches(": "))
+    }
+}

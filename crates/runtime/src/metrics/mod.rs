@@ -1,0 +1,127 @@
+//! Prometheus metrics and the probes, on `--metricsPort`.
+//!
+//! A series is one short string and a few numbers, because a thousand policies make many of them. They become the
+//! `prometheus` crate's types only during a scrape.
+
+mod exposure;
+mod results;
+mod series;
+
+use std::sync::{Arc, LazyLock};
+
+use http::{Method, StatusCode};
+use k8s_openapi::api::core::v1::ConfigMap;
+use parking_lot::Mutex;
+use prometheus::TextEncoder;
+use prometheus::proto::MetricType;
+
+use self::exposure::Exposure;
+pub use self::results::operation_label;
+pub(crate) use self::results::{evaluated, forget_all_but};
+use self::series::Family;
+use crate::server::{self, Reply};
+use crate::watch::Source;
+use crate::{Mirror, Process, StartError};
+
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+static INFO: LazyLock<Metric> = LazyLock::new(|| Metric::gauge("kyverno_info", "The running version.", &["version"]));
+
+#[derive(Default)]
+struct Registry {
+    families: Vec<Arc<Mutex<Family>>>,
+    exposure: Arc<Exposure>,
+}
+
+/// One named metric, to be kept in a `static`. Label values are given in the order of the label names.
+pub struct Metric(Arc<Mutex<Family>>);
+
+impl Metric {
+    pub fn counter(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
+        Self::register(Family::new(MetricType::COUNTER, name, help, labels))
+    }
+
+    pub fn gauge(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
+        Self::register(Family::new(MetricType::GAUGE, name, help, labels))
+    }
+
+    pub fn histogram(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
+        Self::register(Family::new(MetricType::HISTOGRAM, name, help, labels))
+    }
+
+    fn register(mut family: Family) -> Self {
+        let mut registry = REGISTRY.lock();
+        family.expose(&registry.exposure);
+        let family = Arc::new(Mutex::new(family));
+        registry.families.push(Arc::clone(&family));
+        Metric(family)
+    }
+
+    /// Adds to a counter or a gauge, or makes an observation in a histogram.
+    pub fn add(&self, labels: &[&str], value: f64) {
+        self.0.lock().record(labels, |series, bounds| series.add(value, bounds));
+    }
+
+    /// Counts an event in the first metric, and observes its duration in the second.
+    pub fn timed([counter, histogram]: &[Metric; 2], labels: &[&str], time: std::time::Duration) {
+        counter.add(labels, 1.0);
+        histogram.add(labels, time.as_secs_f64());
+    }
+
+    pub fn set(&self, labels: &[&str], value: f64) {
+        self.0.lock().record(labels, |series, _| series.sum = value);
+    }
+
+    /// Drops the series whose value of this label is not wanted any more.
+    pub fn retain(&self, label: &str, wanted: impl Fn(&str) -> bool) {
+        self.0.lock().retain(label, wanted);
+    }
+}
+
+pub(crate) async fn serve(process: &Process) -> Result<(), StartError> {
+    let flags = process.flags();
+    let listener = server::listen(&flags.metrics_host, flags.metrics_port).await?;
+    if flags.disable_metrics {
+        expose(Arc::new(Exposure::nothing()));
+    } else {
+        let identity = process.identity();
+        let source = Source::of::<ConfigMap>().within(&identity.namespace).named(&identity.metrics_settings);
+        tokio::spawn(follow(Mirror::start(process, &source, |object, _| Arc::new(Exposure::read(object)))));
+    }
+    let process = process.clone();
+    tokio::spawn(server::serve_plain(listener, move |method, path| match (method, path) {
+        (&Method::GET, "/metrics") if !process.flags().disable_metrics => scrape(),
+        _ => server::probe(&process, path).unwrap_or_else(|| Reply::text(StatusCode::NOT_FOUND, "no such page")),
+    }));
+    Ok(())
+}
+
+async fn follow(mut settings: Mirror<Arc<Exposure>>) {
+    loop {
+        let exposure = settings.only().unwrap_or_default();
+        let lifetime = exposure.refresh_interval.unwrap_or(std::time::Duration::MAX);
+        expose(exposure);
+        INFO.set(&[env!("CARGO_PKG_VERSION")], 1.0);
+        if tokio::time::timeout(lifetime, settings.changed()).await.is_err() {
+            REGISTRY.lock().families.iter().for_each(|family| family.lock().reset());
+        }
+    }
+}
+
+fn expose(exposure: Arc<Exposure>) {
+    let mut registry = REGISTRY.lock();
+    registry.families.iter().for_each(|family| family.lock().expose(&exposure));
+    registry.exposure = exposure;
+}
+
+fn scrape() -> Reply {
+    let families = REGISTRY.lock().families.clone();
+    let mut text = String::new();
+    for family in families {
+        // Requests wait only for the copy.
+        let family = family.lock().clone();
+        if let Err(error) = family.write(&TextEncoder::new(), &mut text) {
+            return Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
+        }
+    }
+    Reply { status: StatusCode::OK, content_type: prometheus::TEXT_FORMAT, body: text.into_bytes() }
+}

@@ -1,0 +1,234 @@
+//! The series of one metric, bounded in number and in size.
+
+use std::collections::HashMap;
+
+use prometheus::TextEncoder;
+use prometheus::proto::{self, MetricType};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::exposure::{Exposure, Shape};
+
+/// Past this many series, new ones are counted in one whose labels are all [`OVERFLOW`].
+const MOST_SERIES: usize = 10_000;
+const OVERFLOW: &str = "(other)";
+/// No name in Kubernetes is longer.
+const LONGEST_VALUE: usize = 253;
+/// Ends each value in a series' labels. It is no part of any UTF-8 text.
+const END: u8 = 0xff;
+
+#[derive(Clone)]
+pub(super) struct Family {
+    kind: MetricType,
+    name: &'static str,
+    help: &'static str,
+    labels: &'static [&'static str],
+    namespace_label: Option<usize>,
+    shape: Shape,
+    /// By a seeded hash of the labels.
+    series: HashMap<u64, Series>,
+    seed: u64,
+    scratch: Vec<u8>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Series {
+    labels: Box<[u8]>,
+    pub(super) sum: f64,
+    /// One count for each bound and one for the rest; empty unless the metric is a histogram.
+    buckets: Box<[u64]>,
+}
+
+impl Family {
+    pub(super) fn new(
+        kind: MetricType,
+        name: &'static str,
+        help: &'static str,
+        labels: &'static [&'static str],
+    ) -> Self {
+        let namespace_label = labels.iter().position(|label| *label == "resource_namespace");
+        let (shape, series, scratch) = Default::default();
+        Family { kind, name, help, labels, namespace_label, shape, series, seed: fastrand::u64(..), scratch }
+    }
+
+    /// Series of another shape cannot be continued, so they start again.
+    pub(super) fn expose(&mut self, exposure: &Exposure) {
+        let mut shape = exposure.shape(self.name, self.labels);
+        if self.kind != MetricType::HISTOGRAM {
+            shape.bounds.clear();
+        }
+        if self.namespace_label.is_none() {
+            shape.namespaces = Default::default();
+        }
+        if shape != self.shape {
+            (self.shape, self.series) = (shape, HashMap::new());
+        }
+    }
+
+    /// Gauges stay, since nothing would set them again.
+    pub(super) fn reset(&mut self) {
+        if self.kind != MetricType::GAUGE {
+            self.series = HashMap::new();
+        }
+    }
+
+    pub(super) fn record(&mut self, values: &[&str], update: impl FnOnce(&mut Series, &[f64])) {
+        let namespace = self.namespace_label.and_then(|position| values.get(position));
+        if !self.shape.enabled || namespace.is_some_and(|namespace| !self.shape.namespaces.keeps(namespace)) {
+            return;
+        }
+        let mut key = self.spell(values.iter().copied());
+        if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
+            key = self.spell(std::iter::repeat(OVERFLOW));
+        }
+        let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
+        let new = || Series { labels: self.scratch.as_slice().into(), sum: 0.0, buckets: vec![0; buckets].into() };
+        update(self.series.entry(key).or_insert_with(new), &self.shape.bounds);
+    }
+
+    /// Writes the exposed values to `scratch`, and gives their hash.
+    fn spell<'v>(&mut self, values: impl Iterator<Item = &'v str>) -> u64 {
+        self.scratch.clear();
+        for (value, _) in values.zip(&self.shape.kept).filter(|(_, kept)| **kept) {
+            self.scratch.extend_from_slice(if value.len() > LONGEST_VALUE { OVERFLOW } else { value }.as_bytes());
+            self.scratch.push(END);
+        }
+        xxh3_64_with_seed(&self.scratch, self.seed)
+    }
+
+    pub(super) fn retain(&mut self, label: &str, wanted: impl Fn(&str) -> bool) {
+        let position = self.exposed_labels().position(|name| name == label);
+        if let Some(position) = position {
+            self.series.retain(|_, series| {
+                series.values().nth(position).is_none_or(|value| value == OVERFLOW || wanted(value))
+            });
+        }
+    }
+
+    pub(super) fn write(&self, encoder: &TextEncoder, text: &mut String) -> prometheus::Result<()> {
+        let mut series: Vec<&Series> = self.series.values().collect();
+        series.sort_unstable_by_key(|series| &series.labels);
+        // The crate's types are large, so only a few exist at a time. Each batch but the first loses its header.
+        for (number, batch) in series.chunks(128).enumerate() {
+            let mut family = proto::MetricFamily::default();
+            family.set_name(self.name.into());
+            family.set_help(self.help.into());
+            family.set_field_type(self.kind);
+            family.set_metric(batch.iter().map(|series| self.sample(series)).collect());
+            let lines = encoder.encode_to_string(&[family])?;
+            text.extend(lines.split_inclusive('\n').filter(|line| number == 0 || !line.starts_with('#')));
+        }
+        Ok(())
+    }
+
+    fn exposed_labels(&self) -> impl Iterator<Item = &'static str> {
+        self.labels.iter().zip(&self.shape.kept).filter(|(_, kept)| **kept).map(|(name, _)| *name)
+    }
+
+    fn sample(&self, series: &Series) -> proto::Metric {
+        let pairs = self.exposed_labels().zip(series.values()).map(|(name, value)| {
+            let mut pair = proto::LabelPair::default();
+            pair.set_name(name.into());
+            pair.set_value(value.into());
+            pair
+        });
+        let mut sample = proto::Metric::from_label(pairs.collect());
+        match self.kind {
+            MetricType::HISTOGRAM => sample.set_histogram(series.histogram(&self.shape.bounds)),
+            MetricType::COUNTER => {
+                let mut counter = proto::Counter::default();
+                counter.set_value(series.sum);
+                sample.set_counter(counter);
+            }
+            _ => {
+                let mut gauge = proto::Gauge::default();
+                gauge.set_value(series.sum);
+                sample.set_gauge(gauge);
+            }
+        }
+        sample
+    }
+}
+
+impl Series {
+    pub(super) fn add(&mut self, value: f64, bounds: &[f64]) {
+        self.sum += value;
+        if let Some(count) = self.buckets.get_mut(bounds.iter().take_while(|bound| **bound < value).count()) {
+            *count += 1;
+        }
+    }
+
+    fn values(&self) -> impl Iterator<Item = &str> {
+        self.labels.split(|byte| *byte == END).map(|value| str::from_utf8(value).unwrap_or_default())
+    }
+
+    fn histogram(&self, bounds: &[f64]) -> proto::Histogram {
+        let mut below = 0;
+        let buckets = bounds.iter().zip(&self.buckets).map(|(bound, count)| {
+            below += count;
+            let mut bucket = proto::Bucket::default();
+            bucket.set_upper_bound(*bound);
+            bucket.set_cumulative_count(below);
+            bucket
+        });
+        let mut histogram = proto::Histogram::default();
+        histogram.set_bucket(buckets.collect());
+        histogram.set_sample_count(self.buckets.iter().sum());
+        histogram.set_sample_sum(self.sum);
+        histogram
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ephor_json::Document;
+    use serde_json::json;
+
+    use super::*;
+
+    fn scraped<'a>(
+        kind: MetricType,
+        data: serde_json::Value,
+        samples: impl IntoIterator<Item = (&'a str, f64)>,
+    ) -> Vec<String> {
+        let mut family = Family::new(kind, "m", "Help.", &["resource_namespace", "b"]);
+        family.expose(&Exposure::read(Document::encode(&json!({"data": data})).unwrap().root()));
+        for (namespace, value) in samples {
+            family.record(&[namespace, "\"\n"], |series, bounds| series.add(value, bounds));
+        }
+        let mut text = String::new();
+        family.write(&TextEncoder::new(), &mut text).unwrap();
+        text.lines().skip(2).map(|line| line.replace(r#"b="\"\n""#, "b").replace("resource_namespace", "ns")).collect()
+    }
+
+    #[test]
+    fn the_config_map_shapes_the_series() {
+        let cases: [(_, _, &[&str]); 5] = [
+            (MetricType::COUNTER, json!({}), &[r#"m{ns="x",b} 4"#, r#"m{ns="y",b} 2"#]),
+            (MetricType::COUNTER, json!({"namespaces": r#"{"exclude": ["x"]}"#}), &[r#"m{ns="y",b} 2"#]),
+            (MetricType::COUNTER, json!({"metricsExposure": r#"{"m": {"enabled": false}}"#}), &[]),
+            (MetricType::GAUGE, json!({"metricsExposure": "{"}), &[r#"m{ns="x",b} 4"#, r#"m{ns="y",b} 2"#]),
+            (
+                MetricType::HISTOGRAM,
+                json!({"bucketBoundaries": "2, 1", "metricsExposure": r#"{"m": {"disabledLabelDimensions": ["resource_namespace"]}}"#}),
+                &[
+                    r#"m_bucket{b,le="1"} 1"#,
+                    r#"m_bucket{b,le="2"} 2"#,
+                    r#"m_bucket{b,le="+Inf"} 3"#,
+                    "m_sum{b} 6",
+                    "m_count{b} 3",
+                ],
+            ),
+        ];
+        for (kind, data, lines) in cases {
+            assert_eq!(scraped(kind, data.clone(), [("x", 1.0), ("y", 2.0), ("x", 3.0)]), lines, "{data}");
+        }
+    }
+
+    #[test]
+    fn series_past_the_limit_are_counted_together() {
+        let names: Vec<String> = (0..MOST_SERIES + 50).map(|number| number.to_string()).collect();
+        let lines = scraped(MetricType::COUNTER, json!({}), names.iter().map(|name| (name.as_str(), 1.0)));
+        assert_eq!(lines.len(), MOST_SERIES + 1);
+        assert_eq!(lines[0], r#"m{ns="(other)",b="(other)"} 50"#);
+    }
+}

@@ -1,0 +1,162 @@
+//! The `kyverno` ConfigMap, reloaded live. A value that does not parse is logged, and its default applies.
+
+mod filters;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use ephor_json::Json;
+use k8s_openapi::api::admissionregistration::v1::MatchCondition;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+pub use self::filters::{NameList, ResourceFilter};
+use crate::watch::Source;
+use crate::{Mirror, Process};
+
+/// What applies while there is no ConfigMap: the chart's exclusions, without which one policy could lock the cluster.
+const FALLBACK: [(&str, &str); 3] = [
+    ("excludeGroups", "system:nodes"),
+    (
+        "resourceFilters",
+        "[*/*,kube-system,*][*/*,kube-public,*][*/*,kube-node-lease,*][Event,*,*][Node/*,*,*][APIService/*,*,*]\
+         [ReplicaSet/*,*,*][TokenReview,*,*][SubjectAccessReview,*,*][SelfSubjectAccessReview,*,*][Binding,*,*]\
+         [Pod/binding,*,*][EphemeralReport,*,*][ClusterEphemeralReport,*,*]",
+    ),
+    (
+        "webhooks",
+        r#"{"namespaceSelector": {"matchExpressions":
+            [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}]}}"#,
+    ),
+];
+
+#[derive(Clone)]
+pub struct LiveSettings {
+    stored: Mirror<Arc<Settings>>,
+    fallback: Arc<Settings>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Settings {
+    pub resource_filters: Vec<ResourceFilter>,
+    pub excluded_usernames: NameList,
+    pub excluded_groups: NameList,
+    pub excluded_roles: NameList,
+    pub excluded_cluster_roles: NameList,
+    pub selectors: Selectors,
+    pub webhook_annotations: BTreeMap<String, String>,
+    pub webhook_labels: BTreeMap<String, String>,
+    pub match_conditions: Vec<MatchCondition>,
+    pub(crate) success_events: bool,
+    pub(crate) success_event_actions: Vec<String>,
+}
+
+/// What every resource webhook is limited to.
+#[derive(Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Selectors {
+    pub namespace_selector: Option<LabelSelector>,
+    pub object_selector: Option<LabelSelector>,
+}
+
+impl LiveSettings {
+    pub fn start(process: &Process) -> Self {
+        let identity = process.identity();
+        let source = Source::of::<ConfigMap>().within(&identity.namespace).named(&identity.settings);
+        let stored = Mirror::start(process, &source, |object, _| Arc::new(Settings::read(object)));
+        LiveSettings { stored, fallback: Arc::new(Settings::fallback()) }
+    }
+
+    pub fn current(&self) -> Arc<Settings> {
+        self.stored.only().unwrap_or_else(|| Arc::clone(&self.fallback))
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.stored.is_listed()
+    }
+
+    pub async fn listed(&mut self) {
+        self.stored.listed().await;
+    }
+
+    pub async fn changed(&mut self) {
+        self.stored.changed().await;
+    }
+}
+
+impl Settings {
+    /// Reads a ConfigMap.
+    pub fn read(object: Json<'_>) -> Self {
+        let text = |key| object.text_at(&["data", key]);
+        Settings {
+            resource_filters: ResourceFilter::parse_all(text("resourceFilters")),
+            excluded_usernames: NameList::parse(text("excludeUsernames")),
+            excluded_groups: NameList::parse(text("excludeGroups")),
+            excluded_roles: NameList::parse(text("excludeRoles")),
+            excluded_cluster_roles: NameList::parse(text("excludeClusterRoles")),
+            // The default of this one is the chart's, so that a typing error does not put `kube-system` under policy.
+            selectors: match text("webhooks").trim() {
+                "" => Selectors::default(),
+                _ => setting(object, "webhooks", from_json).unwrap_or_else(|| Self::fallback().selectors),
+            },
+            webhook_annotations: setting(object, "webhookAnnotations", from_json).unwrap_or_default(),
+            webhook_labels: setting(object, "webhookLabels", from_json).unwrap_or_default(),
+            match_conditions: setting(object, "matchConditions", from_json).unwrap_or_default(),
+            success_events: setting(object, "generateSuccessEvents", crate::flags::boolean).unwrap_or_default(),
+            success_event_actions: words(text("successEventActions")).map(String::from).collect(),
+        }
+    }
+
+    fn fallback() -> Self {
+        let arena = ephor_json::Arena::new();
+        let data = Json::object(&arena, FALLBACK.map(|(key, value)| (key, Json::Str(value))));
+        Self::read(Json::object(&arena, [("data", data)]))
+    }
+
+    /// Whether `resourceFilters` covers a request. For a subresource, its kind must be the parent's.
+    pub fn filters_out(&self, request: &ephor_policy::Request<'_>) -> bool {
+        self.resource_filters.iter().any(|filter| filter.matches(request))
+    }
+}
+
+/// One key of a ConfigMap; `None` if it is absent, empty or, with a warning, wrong.
+pub(crate) fn setting<T, E: Display>(
+    object: Json<'_>,
+    key: &str,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Option<T> {
+    let text = Some(object.text_at(&["data", key]).trim()).filter(|text| !text.is_empty())?;
+    let config_map = object.text_at(&["metadata", "name"]);
+    parse(text).map_err(|error| tracing::warn!(config_map, key, error = error.to_string(), "using the default")).ok()
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text)
+}
+
+/// The entries of a comma-separated list.
+pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use ephor_json::Document;
+
+    use super::*;
+
+    #[test]
+    fn a_wrong_value_costs_only_its_own_key() {
+        let data = serde_json::json!({"data": {
+            "webhooks": "{oops", "webhookLabels": "7", "webhookAnnotations": r#"{"a": "b"}"#, "generateSuccessEvents": "True\n",
+        }});
+        let settings = Settings::read(Document::encode(&data).unwrap().root());
+        assert!(settings.success_events && settings.webhook_labels.is_empty());
+        assert_eq!(settings.webhook_annotations["a"], "b");
+        let excluded = settings.selectors.namespace_selector.unwrap().match_expressions.unwrap();
+        assert_eq!(excluded[0].values.as_deref().unwrap(), ["kube-system"]);
+    }
+}

@@ -1,0 +1,290 @@
+//! Endless watches of raw JSON. No object is read into a typed struct, so none can break a watch.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use ephor_json::{Arena, Document, Json};
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use crate::Causes;
+
+const PAGE_SIZE: u32 = 200;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// The objects to watch.
+#[derive(Clone, Debug)]
+pub struct Source {
+    resource: ApiResource,
+    namespace: Option<String>,
+    selection: watcher::Config,
+    metadata_only: bool,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// A full list begins. Whatever it leaves out by [`Change::Listed`] is gone.
+    Listing,
+    /// An object as it now is, with `apiVersion` and `kind` even if it came from a list.
+    Applied(Document),
+    Deleted(Document),
+    Listed,
+    /// The watch has logged this and will try again. The code is the API server's, or 0 if it did not answer.
+    Failed {
+        code: u16,
+        message: String,
+    },
+}
+
+impl Source {
+    pub fn new(group: &str, version: &str, kind: &str, plural: &str) -> Self {
+        Self::of_resource(ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural))
+    }
+
+    pub fn of<K: Resource<DynamicType = ()>>() -> Self {
+        Self::of_resource(ApiResource::erase::<K>(&()))
+    }
+
+    fn of_resource(resource: ApiResource) -> Self {
+        let selection = watcher::Config::default().page_size(PAGE_SIZE);
+        Source { resource, namespace: None, selection, metadata_only: false }
+    }
+
+    /// An empty name means the whole cluster.
+    #[must_use]
+    pub fn within(self, namespace: &str) -> Self {
+        Source { namespace: (!namespace.is_empty()).then(|| namespace.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Source { selection: self.selection.fields(&format!("metadata.name={name}")), ..self }
+    }
+
+    #[must_use]
+    pub fn labelled(self, selector: &str) -> Self {
+        Source { selection: self.selection.labels(selector), ..self }
+    }
+
+    /// The API server leaves out all but `metadata`.
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        Source { metadata_only: true, ..self }
+    }
+
+    pub fn plural(&self) -> &str {
+        &self.resource.plural
+    }
+
+    /// For single reads and writes of these objects.
+    pub fn api(&self, client: &Client) -> Api<DynamicObject> {
+        self.api_of(client)
+    }
+
+    /// An empty object of this type, to be filled and created.
+    pub fn new_object(&self, name: &str) -> DynamicObject {
+        DynamicObject::new(name, &self.resource)
+    }
+
+    /// Lists in pages, then follows changes, for ever. The next page is fetched only when this one has been consumed.
+    pub fn watch(&self, client: &Client) -> BoxStream<'static, Change> {
+        let events = if self.metadata_only { self.events::<true>(client) } else { self.events::<false>(client) };
+        let watch = Watch { events, resource: self.resource.clone(), pause: Duration::ZERO, last_error: String::new() };
+        stream::unfold(watch, |mut watch| async move { Some((watch.next().await?, watch)) }).boxed()
+    }
+
+    /// The names of the objects that exist now.
+    pub async fn names(&self, client: &Client) -> kube::Result<Vec<String>> {
+        let api = self.api_of::<Raw<true>>(client);
+        let (label_selector, field_selector) =
+            (self.selection.label_selector.clone(), self.selection.field_selector.clone());
+        let mut query = ListParams { label_selector, field_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let mut names = Vec::new();
+        loop {
+            let page = api.list(&query).await?;
+            names.extend(page.items.into_iter().filter_map(|item| item.metadata.name));
+            query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if query.continue_token.is_none() {
+                return Ok(names);
+            }
+        }
+    }
+
+    fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(&self, client: &Client) -> Api<K> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
+            None => Api::all_with(client.clone(), &self.resource),
+        }
+    }
+
+    fn events<const METADATA_ONLY: bool>(&self, client: &Client) -> BoxStream<'static, watcher::Result<Change>> {
+        let resource = self.resource.clone();
+        let change = move |event: Event<Raw<METADATA_ONLY>>| match event {
+            Event::Init => Change::Listing,
+            Event::InitApply(raw) | Event::Apply(raw) => Change::Applied(raw.document(&resource)),
+            Event::Delete(raw) => Change::Deleted(raw.document(&resource)),
+            Event::InitDone => Change::Listed,
+        };
+        watcher::watcher(self.api_of(client), self.selection.clone()).map(move |event| event.map(&change)).boxed()
+    }
+}
+
+struct Watch {
+    events: BoxStream<'static, watcher::Result<Change>>,
+    resource: ApiResource,
+    pause: Duration,
+    last_error: String,
+}
+
+impl Watch {
+    async fn next(&mut self) -> Option<Change> {
+        loop {
+            if !self.pause.is_zero() {
+                tokio::time::sleep(self.pause.mul_f64(0.25 + fastrand::f64() / 2.0)).await;
+            }
+            let error = match self.events.next().await? {
+                Ok(Change::Listing) => return Some(Change::Listing),
+                Ok(change) => {
+                    self.pause = Duration::ZERO;
+                    self.last_error.clear();
+                    return Some(change);
+                }
+                Err(error) => error,
+            };
+            let code = status_code(&error);
+            // The history has moved on, which is routine: the watcher lists again.
+            if code == 410 {
+                self.pause = FIRST_PAUSE;
+                continue;
+            }
+            self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            let message =
+                std::error::Error::source(&error).map_or_else(|| error.to_string(), |cause| Causes(cause).to_string());
+            if message != self.last_error {
+                tracing::warn!(resource = self.resource.plural, error = message, "failed to watch; trying again");
+                self.last_error.clone_from(&message);
+            }
+            return Some(Change::Failed { code, message });
+        }
+    }
+}
+
+fn status_code(error: &watcher::Error) -> u16 {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        WatchError(status)
+        | InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status)) => status.code,
+        _ => 0,
+    }
+}
+
+/// An object's text, and as much of its metadata as the watcher needs.
+#[derive(Clone, Debug)]
+struct Raw<const METADATA_ONLY: bool> {
+    text: Box<RawValue>,
+    metadata: ObjectMeta,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct Envelope<Metadata> {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Names {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+}
+
+impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
+    fn document(&self, resource: &ApiResource) -> Document {
+        let arena = Arena::with_capacity(self.text.get().len() * 2);
+        let object = Json::parse(&arena, self.text.get()).unwrap_or_else(|error| {
+            tracing::warn!(resource = resource.plural, name = self.metadata.name, %error, "only the name can be read");
+            let envelope = serde_json::to_value(Envelope { metadata: &self.metadata }).unwrap_or_default();
+            Json::read(&arena, envelope).unwrap_or_default()
+        });
+        let object = object.as_object().unwrap_or_default();
+        let object = object.with(&arena, "apiVersion", Json::Str(&resource.api_version));
+        Json::Object(object.with(&arena, "kind", Json::Str(&resource.kind))).into()
+    }
+}
+
+impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        let text = Box::<RawValue>::deserialize(source)?;
+        let envelope: Envelope<Names> = serde_json::from_str(text.get()).unwrap_or_default();
+        let Names { name, namespace, uid, resource_version } = envelope.metadata;
+        Ok(Raw { text, metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() } })
+    }
+}
+
+impl<const METADATA_ONLY: bool> Resource for Raw<METADATA_ONLY> {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.kind)
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.group)
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.version)
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        Cow::from(&resource.plural)
+    }
+
+    fn metadata_api() -> bool {
+        METADATA_ONLY
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::{ObjectList, WatchEvent};
+
+    use super::*;
+
+    #[test]
+    fn no_object_breaks_a_list_or_a_watch() {
+        let resource = Source::new("", "v1", "Pod", "pods").resource;
+        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
+        for (spec, kept) in [(r#"{"replicas":"many"}"#, true), (&deep, false), ("1e999", false)] {
+            let object = format!(r#"{{"metadata":{{"name":"a","labels":7}},"spec":{spec}}}"#);
+            let list = format!(r#"{{"apiVersion":"v1","kind":"PodList","items":[{object}],"metadata":{{}}}}"#);
+            let list: ObjectList<Raw<false>> = serde_json::from_str(&list).unwrap();
+            let event = serde_json::from_str(&format!(r#"{{"type":"ADDED","object":{object}}}"#)).unwrap();
+            let WatchEvent::<Raw<false>>::Added(watched) = event else { panic!("another event") };
+            for document in [list.items[0].document(&resource), watched.document(&resource)] {
+                let root = document.root();
+                assert_eq!((root.text_at(&["kind"]), root.text_at(&["metadata", "name"])), ("Pod", "a"));
+                assert_eq!(root.get("spec").is_some(), kept);
+            }
+        }
+    }
+}
