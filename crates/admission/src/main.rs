@@ -1,3 +1,56 @@
-//! The admission controller.
+//! The admission controller: answers reviews, refuses invalid policies and, on the leader, keeps certificates, webhook
+//! configurations and policy status. Replicas share nothing but the API server.
 
-fn main() {}
+mod flags;
+mod leader;
+mod review;
+mod uninstall;
+mod webhooks;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use ephor_runtime::Process;
+use ephor_runtime::certificates::Certificates;
+use ephor_runtime::policies::Policies;
+use ephor_runtime::server::WebhookServer;
+use ephor_runtime::settings::LiveSettings;
+use ephor_runtime::webhooks::Published;
+
+use crate::flags::Flags;
+use crate::leader::Leader;
+use crate::review::Reviewer;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const LEASE: &str = "kyverno";
+
+fn main() -> ExitCode {
+    let flags: Arc<Flags> = Arc::new(ephor_runtime::flags::parse(flags::INERT));
+    ephor_runtime::run(&flags.process, async |process| match flags.uninstall {
+        true => uninstall::run(&process).await,
+        false => admit(process, Arc::clone(&flags)).await,
+    })
+}
+
+async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
+    let (policies, settings) = (Policies::start(&process), LiveSettings::start(&process));
+    let published = Published::start(&process, webhooks::configuration_names());
+    let certificates = Certificates::start(&process, &flags.certificates, &flags.endpoint, &published);
+    let reviewer = Arc::new(Reviewer::start(&process, &flags, &policies, &settings));
+    let address = (flags.webhook_server_host.as_str(), flags.webhook_server_port);
+    let server = WebhookServer::bind(&process, address, &certificates, reviewer).await?;
+    process.serve_probes().await?;
+
+    let in_cluster = flags.endpoint.is_behind_service();
+    let leader = Leader { process: process.clone(), flags, policies, settings, published, certificates };
+    let leading = async {
+        process.lead(LEASE, || leader.work()).await;
+        if in_cluster {
+            uninstall::leave(&process).await;
+        }
+    };
+    tokio::join!(server.serve(in_cluster), leading);
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! The admission controller's command line.
+
+use ephor_runtime::certificates::CertificateFlags;
+use ephor_runtime::flags::{Inert, ProcessFlags, ReportingFlags};
+use ephor_runtime::webhooks::EndpointFlags;
+
+/// Ephor's admission controller. It takes Kyverno's flags, in Go's syntax.
+#[derive(Debug, clap::Parser)]
+#[command(version, rename_all = "camelCase")]
+pub(crate) struct Flags {
+    /// Stop the Deployment, delete the webhook configurations, and exit
+    #[arg(long)]
+    pub(crate) uninstall: bool,
+    /// The address that webhooks are served on; empty for all
+    #[arg(long, default_value = "")]
+    pub(crate) webhook_server_host: String,
+    /// The port that webhooks are served on
+    #[arg(long, default_value_t = 9443)]
+    pub(crate) webhook_server_port: u16,
+    /// The timeout of the webhooks that check policies, in seconds
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..=30))]
+    pub(crate) webhook_timeout: i32,
+    /// Keep Nodes and CertificateSigningRequests away from webhooks that fail closed
+    #[arg(long)]
+    pub(crate) exclude_bootstrap_resources: bool,
+    /// Let only the controllers change objects labelled app.kubernetes.io/managed-by=kyverno
+    #[arg(long, env = "FLAG_PROTECT_MANAGED_RESOURCES")]
+    pub(crate) protect_managed_resources: bool,
+    /// Log each review, but not the objects of a Secret's
+    #[arg(long)]
+    pub(crate) dump_payload: bool,
+    /// Report the results that no scan can produce
+    #[arg(long, default_value = "true")]
+    pub(crate) admission_reports: bool,
+    /// No EphemeralReport is made while this many wait to be merged
+    #[arg(long, default_value_t = 10_000)]
+    pub(crate) max_admission_reports: usize,
+    /// The user whose rights decide whether a policy is ready for reporting
+    #[arg(long, default_value = "")]
+    pub(crate) reports_service_account_name: String,
+    #[command(flatten)]
+    pub(crate) endpoint: EndpointFlags,
+    #[command(flatten)]
+    pub(crate) certificates: CertificateFlags,
+    #[command(flatten)]
+    pub(crate) reporting: ReportingFlags,
+    #[command(flatten)]
+    pub(crate) process: ProcessFlags,
+}
+
+pub(crate) const INERT: &[Inert] = &[
+    Inert { reason: "webhooks always follow the policies", flags: &[("autoUpdateWebhooks", &["true"])] },
+    Inert { reason: "Kyverno ignores it too", flags: &[("webhookRegistrationTimeout", &["2m"])] },
+    Inert {
+        reason: "Audit rules run with the request, not in a pool",
+        flags: &[("maxAuditWorkers", &["8"]), ("maxAuditCapacity", &["1000"])],
+    },
+    Inert { reason: "mutation is not built yet", flags: &[("dumpPatches", &["false"])] },
+    Inert {
+        reason: "generating Kubernetes' own admission policies is not built yet",
+        flags: &[
+            ("generateValidatingAdmissionPolicy", &["true", "false"]),
+            ("generateMutatingAdmissionPolicy", &["false"]),
+        ],
+    },
+    Inert {
+        reason: "the background controller is not built yet",
+        flags: &[(
+            "backgroundServiceAccountName",
+            &["", "system:serviceaccount:kyverno:kyverno-background-controller"],
+        )],
+    },
+];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn own_and_shared_flags_do_not_collide() {
+        let read = |line: &str| ephor_runtime::flags::parse_from::<Flags>(INERT, line.split(' ').map(Into::into));
+        let flags = read("x -serverIP 192.0.2.1:9443 --tlsKeyAlgorithm=ED25519 --autoUpdateWebhooks").unwrap();
+        assert!(flags.admission_reports && !flags.uninstall && !flags.endpoint.is_behind_service());
+        assert!(!read("x --admissionReports=false").unwrap().admission_reports);
+        assert!(read("x --autoUpdateWebhooks=false").unwrap_err().to_string().contains("--autoUpdateWebhooks"));
+    }
+}

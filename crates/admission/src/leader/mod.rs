@@ -1,0 +1,39 @@
+//! What only the leader does: certificates, webhook configurations and policy status.
+
+mod permissions;
+mod registration;
+mod status;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use ephor_runtime::Process;
+use ephor_runtime::certificates::Certificates;
+use ephor_runtime::policies::Policies;
+use ephor_runtime::settings::LiveSettings;
+use ephor_runtime::webhooks::Published;
+use tokio::sync::watch;
+
+use crate::flags::Flags;
+
+#[derive(Clone)]
+pub(crate) struct Leader {
+    pub(crate) process: Process,
+    pub(crate) flags: Arc<Flags>,
+    pub(crate) policies: Policies,
+    pub(crate) settings: LiveSettings,
+    pub(crate) published: Published,
+    pub(crate) certificates: Certificates,
+}
+
+impl Leader {
+    /// One term of office. It remembers nothing of the last.
+    pub(crate) async fn work(&self) -> Infallible {
+        let (announcer, registered) = watch::channel(Arc::default());
+        tokio::select! {
+            never = self.certificates.renew() => never,
+            never = registration::run(self.clone(), announcer) => never,
+            never = status::run(self.clone(), registered) => never,
+        }
+    }
+}

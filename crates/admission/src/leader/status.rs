@@ -1,0 +1,166 @@
+//! Policy status, written only when it changes. A policy is ready only once the API server sends what it matches.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ephor_json::{Document, Json};
+use ephor_policy::{Policy, Problem, Severity};
+use ephor_runtime::Causes;
+use ephor_runtime::policies::{Stored, digest, source};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Leader;
+use super::permissions::Permissions;
+use super::registration::{Registered, Versions};
+
+/// A missing permission is often granted a moment after the policy is applied, so it is asked for again soon.
+const FIRST_RECHECK: Duration = Duration::from_secs(1);
+const LATEST_RECHECK: Duration = Duration::from_secs(60);
+const BURST: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Condition {
+    kind: &'static str,
+    holds: bool,
+    message: String,
+}
+
+/// What is known of one version of a policy.
+struct Tracked {
+    missing: Vec<String>,
+    recheck_at: Instant,
+    pause: Duration,
+    /// The conditions that were last found or made true, and the resource versions before and after.
+    settled: Option<(Vec<Condition>, [Arc<str>; 2])>,
+}
+
+impl Default for Tracked {
+    fn default() -> Self {
+        Tracked { missing: Vec::new(), recheck_at: Instant::now(), pause: Duration::ZERO, settled: None }
+    }
+}
+
+pub(super) async fn run(mut leader: Leader, mut announcements: watch::Receiver<Arc<Registered>>) -> Infallible {
+    let mut permissions = Permissions::new(leader.process.client(), &leader.flags.reports_service_account_name);
+    let mut tracked = Versions::<Tracked>::default();
+    loop {
+        let registered = Arc::clone(&announcements.borrow_and_update());
+        let (mut previous, mut next_pass) =
+            (std::mem::take(&mut tracked), Instant::now() + leader.flags.process.resync_period);
+        for stored in leader.policies.stored() {
+            let Some(is_registered) = registered.get(&stored.policy) else { continue };
+            let mut state = previous.remove(&stored.policy).unwrap_or_default();
+            if let Err(error) = state.update(&leader, &mut permissions, &stored, *is_registered).await {
+                // A policy that has changed or gone comes round again through the watch.
+                if !matches!(&error, kube::Error::Api(status) if status.is_conflict() || status.is_not_found()) {
+                    tracing::warn!(policy = stored.policy.identity().key, error = %Causes(&error), "failed to update a status");
+                    state.back_off();
+                }
+            }
+            next_pass = next_pass.min(state.recheck_at);
+            tracked.insert(&stored.policy, state);
+        }
+        drop((previous, registered));
+        tokio::select! {
+            Ok(()) = announcements.changed() => {}
+            () = leader.policies.stored_changed() => sleep(BURST).await,
+            () = sleep_until(next_pass.max(Instant::now() + FIRST_RECHECK)) => {}
+        }
+    }
+}
+
+impl Tracked {
+    async fn update(
+        &mut self,
+        leader: &Leader,
+        permissions: &mut Permissions,
+        stored: &Stored,
+        registered: bool,
+    ) -> kube::Result<()> {
+        if self.recheck_at <= Instant::now() {
+            self.missing = permissions.missing(&stored.policy).await?;
+            match self.missing.is_empty() {
+                true => self.recheck_at = Instant::now() + leader.flags.process.resync_period,
+                false => self.back_off(),
+            }
+        } else if self.settled.is_none() && !self.pause.is_zero() {
+            return Ok(());
+        }
+        let conditions = conditions(&stored.policy, registered, &self.missing);
+        let version = &stored.resource_version;
+        if self.settled.as_ref().is_some_and(|(settled, versions)| *settled == conditions && versions.contains(version))
+        {
+            return Ok(());
+        }
+        let written = match changed_status(stored, &conditions) {
+            Some(status) => write(leader, stored, status).await?,
+            None => Arc::clone(version),
+        };
+        self.settled = Some((conditions, [Arc::clone(version), written]));
+        Ok(())
+    }
+
+    fn back_off(&mut self) {
+        self.pause = (self.pause * 2).clamp(FIRST_RECHECK, LATEST_RECHECK);
+        self.recheck_at = Instant::now() + self.pause;
+    }
+}
+
+fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Condition> {
+    let condition = |kind, holds, message: &str| Condition { kind, holds, message: message.into() };
+    let webhook = match registered {
+        true => condition("WebhookConfigured", true, "Webhook configured."),
+        false => condition("WebhookConfigured", false, "Policy is not configured in the webhook."),
+    };
+    let reporting = match missing {
+        _ if !policy.runs_in_background() => "Background scanning disabled; reporting permissions not required.".into(),
+        [] => "Policy is ready for reporting.".into(),
+        missing => format!("Policy is not ready for reporting, missing permissions: {}.", missing.join("; ")),
+    };
+    let faults: Vec<&Problem> =
+        policy.problems().iter().filter(|problem| problem.severity == Severity::Fault).collect();
+    let broken = (!faults.is_empty()).then(|| condition("Compiled", false, &Problem::join(faults)));
+    let reporting = condition("RBACPermissionsGranted", missing.is_empty(), &reporting);
+    [policy.runs_at_admission().then_some(webhook), Some(reporting), broken].into_iter().flatten().collect()
+}
+
+/// The status that these conditions make, unless the policy has it already.
+fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
+    let current = Document::parse(&stored.status).unwrap_or_default();
+    let known = current.root().at(&["conditionStatus", "conditions"]).and_then(Json::as_array).unwrap_or_default();
+    let spell = |Condition { kind, holds, message }: &Condition| {
+        let (status, reason) = if *holds { ("True", "Succeeded") } else { ("False", "Failed") };
+        let same = known.iter().find(|known| known.text_at(&["type"]) == *kind && known.text_at(&["status"]) == status);
+        let since = same
+            .and_then(|same| same.get("lastTransitionTime"))
+            .map_or_else(|| json!(Time(jiff::Timestamp::now())), |time| json!(time));
+        json!({
+            "type": kind, "status": status, "reason": reason, "lastTransitionTime": since,
+            "message": message.split_at(message.floor_char_boundary(8192)).0, "observedGeneration": stored.generation,
+        })
+    };
+    let ready = conditions.iter().all(|condition| condition.holds);
+    let conditions: Vec<Value> = conditions.iter().map(spell).collect();
+    let condition_status = json!({"ready": ready, "message": "", "conditions": conditions});
+    let autogen = stored.policy.autogen_status();
+    let same_autogen = Document::encode(&autogen).is_ok_and(|autogen| digest(autogen.root()) == stored.autogen_digest);
+    let same_rest = json!(current) == json!({"conditionStatus": condition_status, "generated": false});
+    (!same_autogen || !same_rest)
+        .then(|| json!({"conditionStatus": condition_status, "generated": false, "autogen": autogen}))
+}
+
+/// Gives the new resource version.
+async fn write(leader: &Leader, stored: &Stored, status: Value) -> kube::Result<Arc<str>> {
+    let identity = stored.policy.identity();
+    let source = source(stored.policy.kind()).within(&identity.namespace);
+    let mut object = source.new_object(&identity.name).data(json!({"status": status}));
+    object.metadata.resource_version = Some(stored.resource_version.to_string());
+    let written =
+        source.api(leader.process.client()).replace_status(&identity.name, &PostParams::default(), &object).await?;
+    Ok(written.metadata.resource_version.unwrap_or_default().into())
+}

@@ -1,0 +1,122 @@
+//! What is decided before any policy runs: excluded requesters and resources, and protected objects.
+
+use ephor_formats::Glob;
+use ephor_json::Json;
+use ephor_policy::{Operation, Request};
+use ephor_runtime::settings::Settings;
+use tokio::time::Instant;
+
+use super::Undecided;
+use super::roles::{Held, Roles};
+
+const NAMESPACE_CONTROLLER: &str = "system:serviceaccount:kube-system:namespace-controller";
+
+#[derive(Clone, Copy)]
+pub(super) struct Requester<'a> {
+    pub(super) username: &'a str,
+    groups: &'a [Json<'a>],
+}
+
+impl<'a> Requester<'a> {
+    fn of(request: &Request<'a>) -> Self {
+        let user = request.review.get("userInfo").unwrap_or_default();
+        Requester {
+            username: user.text_at(&["username"]),
+            groups: user.get("groups").and_then(Json::as_array).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn groups(self) -> impl Iterator<Item = &'a str> {
+        self.groups.iter().filter_map(|group| group.as_str())
+    }
+}
+
+pub(super) async fn is_exempt(
+    request: &Request<'_>,
+    settings: &Settings,
+    roles: &Roles,
+    deadline: Instant,
+) -> Result<bool, Undecided> {
+    let is_own_queue = request.resource.group == "kyverno.io" && request.resource.plural == "updaterequests";
+    if is_own_queue || settings.filters_out(request) {
+        return Ok(true);
+    }
+    let requester = Requester::of(request);
+    let needs_roles = !settings.excluded_roles.is_empty() || !settings.excluded_cluster_roles.is_empty();
+    let held = if needs_roles { Box::pin(roles.held_by(requester, deadline)).await? } else { Held::default() };
+    Ok(is_excluded(requester, &held, settings))
+}
+
+fn is_excluded(requester: Requester<'_>, held: &Held, settings: &Settings) -> bool {
+    let lists = [
+        &settings.excluded_usernames,
+        &settings.excluded_groups,
+        &settings.excluded_roles,
+        &settings.excluded_cluster_roles,
+    ];
+    let any = |[usernames, groups, roles, cluster_roles]: [&Vec<Glob>; 4]| {
+        let covers = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
+        covers(usernames, requester.username)
+            || requester.groups().any(|group| covers(groups, group))
+            || held.roles.iter().any(|role| covers(roles, role))
+            || held.cluster_roles.iter().any(|role| covers(cluster_roles, role))
+    };
+    any(lists.map(|list| &list.excluded)) && !any(lists.map(|list| &list.included))
+}
+
+/// For `--protectManagedResources`: the object is the engine's, and the requester may not touch it.
+pub(super) fn is_protected(request: &Request<'_>, own_namespace: &str) -> bool {
+    let is_managed =
+        |object: Json<'_>| object.text_at(&["metadata", "labels", "app.kubernetes.io/managed-by"]) == "kyverno";
+    let username = Requester::of(request).username;
+    let account = username.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+    let is_trusted = account.is_some_and(|(namespace, _)| namespace == own_namespace)
+        || (request.operation == Operation::Delete && username == NAMESPACE_CONTROLLER);
+    !is_trusted && (is_managed(request.object) || is_managed(request.old_object))
+}
+
+#[cfg(test)]
+mod tests {
+    use ephor_json::{Arena, Document};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_forced_inclusion_beats_every_exclusion() {
+        let requester = Requester { username: "ada", groups: &[Json::Str("ops"), Json::Str("system:authenticated")] };
+        let held = Held { roles: vec!["shop:editor".into()], cluster_roles: vec!["view".into()] };
+        for (data, excluded) in [
+            (json!({}), false),
+            (json!({"excludeUsernames": "bob, a?a"}), true),
+            (json!({"excludeGroups": "system:*"}), true),
+            (json!({"excludeRoles": "editor"}), false),
+            (json!({"excludeRoles": "*:editor"}), true),
+            (json!({"excludeUsernames": "*", "excludeClusterRoles": "!view"}), false),
+            (json!({"excludeClusterRoles": "view,!edit"}), true),
+        ] {
+            let settings = Settings::read(Document::encode(&json!({"data": data})).unwrap().root());
+            assert_eq!(is_excluded(requester, &held, &settings), excluded, "{data}");
+        }
+    }
+
+    #[test]
+    fn only_the_engine_touches_what_it_manages() {
+        for (username, operation, manager, protected) in [
+            ("ada", "UPDATE", "kyverno", true),
+            ("ada", "UPDATE", "helm", false),
+            ("system:serviceaccount:engine:any", "UPDATE", "kyverno", false),
+            ("system:serviceaccount:engine-2:any", "UPDATE", "kyverno", true),
+            (NAMESPACE_CONTROLLER, "DELETE", "kyverno", false),
+            (NAMESPACE_CONTROLLER, "UPDATE", "kyverno", true),
+        ] {
+            let review = json!({
+                "operation": operation, "resource": {"resource": "pods"}, "userInfo": {"username": username},
+                "oldObject": {"metadata": {"labels": {"app.kubernetes.io/managed-by": manager}}},
+            });
+            let (arena, review) = (Arena::new(), Document::encode(&review).unwrap());
+            let request = Request::from_review(&arena, review.root()).unwrap();
+            assert_eq!(is_protected(&request, "engine"), protected, "{username} {operation} {manager}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The roles that a requester holds. Bindings are watched only from the first time that anything asks.
+
+use std::sync::OnceLock;
+
+use ephor_json::Json;
+use ephor_runtime::watch::Source;
+use ephor_runtime::{Mirror, Process};
+use futures::future::join_all;
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
+use tokio::time::{Instant, timeout_at};
+
+use super::Undecided;
+use super::exemptions::Requester;
+
+pub(super) struct Roles {
+    process: Process,
+    bindings: OnceLock<[Mirror<Binding>; 2]>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Held {
+    /// Each is `<namespace>:<name>`.
+    pub(super) roles: Vec<String>,
+    pub(super) cluster_roles: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Binding {
+    role: String,
+    is_cluster_role: bool,
+    usernames: Vec<String>,
+    groups: Vec<String>,
+}
+
+impl Roles {
+    pub(super) fn new(process: &Process) -> Self {
+        Roles { process: process.clone(), bindings: OnceLock::new() }
+    }
+
+    pub(super) async fn held_by(&self, requester: Requester<'_>, deadline: Instant) -> Result<Held, Undecided> {
+        let start = |source| Mirror::start_late(&self.process, &source, |binding, _| Binding::of(binding));
+        let mut mirrors = self
+            .bindings
+            .get_or_init(|| [Source::of::<RoleBinding>(), Source::of::<ClusterRoleBinding>()].map(start))
+            .clone();
+        timeout_at(deadline, join_all(mirrors.iter_mut().map(Mirror::listed)))
+            .await
+            .map_err(|_| Undecided::NotLoaded("the role bindings"))?;
+        let mut held = Held::default();
+        for mirror in &mirrors {
+            mirror.read(|bindings| {
+                for binding in bindings.values().filter(|binding| binding.binds(requester)) {
+                    if binding.is_cluster_role { &mut held.cluster_roles } else { &mut held.roles }
+                        .push(binding.role.clone());
+                }
+            });
+        }
+        Ok(held)
+    }
+}
+
+impl Binding {
+    fn of(object: Json<'_>) -> Self {
+        let (namespace, name) = (object.text_at(&["metadata", "namespace"]), object.text_at(&["roleRef", "name"]));
+        // Whoever administers a namespace can bind a ClusterRole in it, which must not count as holding it everywhere.
+        let is_cluster_role = namespace.is_empty();
+        let role = if is_cluster_role { name.into() } else { format!("{namespace}:{name}") };
+        let mut binding = Binding { role, is_cluster_role, usernames: Vec::new(), groups: Vec::new() };
+        for subject in object.get("subjects").and_then(Json::as_array).unwrap_or_default() {
+            let name = subject.text_at(&["name"]);
+            match (subject.text_at(&["kind"]), subject.text_at(&["namespace"])) {
+                ("Group", _) => binding.groups.push(name.into()),
+                ("ServiceAccount", "") => binding.usernames.push(format!("system:serviceaccount:{namespace}:{name}")),
+                ("ServiceAccount", home) => binding.usernames.push(format!("system:serviceaccount:{home}:{name}")),
+                _ => binding.usernames.push(name.into()),
+            }
+        }
+        binding
+    }
+
+    fn binds(&self, requester: Requester<'_>) -> bool {
+        self.usernames.iter().any(|name| name == requester.username)
+            || self.groups.iter().any(|name| requester.groups().any(|group| group == name))
+    }
+}

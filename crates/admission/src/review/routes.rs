@@ -1,0 +1,147 @@
+//! From a webhook's path to the policies that it stands for.
+//!
+//! A replica's snapshot may be a moment ahead of the configuration that the API server calls by, or behind it. Ahead,
+//! the replica still knows the paths that it has just left. For any other path it asks the API server which policies
+//! exist, and waits until it holds them. So a policy is passed over only if it has been deleted.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ephor_policy::{PolicyKind, PolicySet};
+use ephor_runtime::policies::{Policies, source};
+use ephor_runtime::{Causes, Process};
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Undecided;
+use crate::webhooks::{Family, Selection, groups};
+
+/// How long a path that the snapshot does not have is answered from memory.
+const GRACE: Duration = Duration::from_secs(2);
+const MOST_STALE: usize = 256;
+/// If a listed policy takes longer than this to come, it may have been deleted since, and the list is made again.
+const CATCHING_UP: Duration = Duration::from_millis(500);
+
+pub(super) type Members = Arc<HashSet<Box<str>>>;
+
+pub(super) struct Routes {
+    process: Process,
+    table: watch::Sender<Table>,
+    /// One list at a time, which then serves all who waited for it.
+    listing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Table {
+    policies: Option<Arc<PolicySet>>,
+    /// By path and then by namespace, since namespaced policies of one name share a path.
+    current: HashMap<String, BTreeMap<String, Members>>,
+    /// By path and namespace, with the time at which each is forgotten.
+    stale: HashMap<(String, String), (Members, Instant)>,
+}
+
+impl Routes {
+    pub(super) fn start(process: &Process, mut policies: Policies) -> Arc<Self> {
+        let routes =
+            Arc::new(Routes { process: process.clone(), table: watch::Sender::default(), listing: Mutex::default() });
+        let (table, mut gate) = (routes.table.clone(), Some(process.gate("routes")));
+        tokio::spawn(async move {
+            loop {
+                let next = Table::of(policies.changed().await);
+                table.send_modify(|table| table.advance(next, Instant::now()));
+                drop(gate.take());
+            }
+        });
+        routes
+    }
+
+    pub(super) async fn find(
+        &self,
+        family: &Family,
+        selection: Selection<'_>,
+        path: &str,
+        namespace: &str,
+        deadline: Instant,
+    ) -> Result<(Arc<PolicySet>, Members), Undecided> {
+        let namespace = if family.kind.is_namespaced() { namespace } else { "" };
+        if let Some(found) = self.table.borrow().find(path, namespace) {
+            return Ok(found);
+        }
+        let resolving = Box::pin(timeout_at(deadline, self.resolve(family.kind, selection, path, namespace)));
+        resolving.await.unwrap_or(Err(Undecided::NotLoaded("the policies of this webhook")))
+    }
+
+    async fn resolve(
+        &self,
+        kind: PolicyKind,
+        selection: Selection<'_>,
+        path: &str,
+        namespace: &str,
+    ) -> Result<(Arc<PolicySet>, Members), Undecided> {
+        let (_turn, mut tables) = (self.listing.lock().await, self.table.subscribe());
+        loop {
+            if let Some(found) = self.table.borrow().find(path, namespace) {
+                return Ok(found);
+            }
+            let names = source(kind).within(namespace).names(self.process.client()).await;
+            let names = names.map_err(|error| Undecided::Listing(Causes(&error).to_string()))?;
+            // For a digest that means all of the kind. One that runs twice still gives the right verdict.
+            let members: Members =
+                Arc::new(names.into_iter().filter(|name| selection.may_include(name)).map(Into::into).collect());
+            let holding = tables.wait_for(|table| table.holds(kind, namespace, &members));
+            let held =
+                timeout(CATCHING_UP, holding).await.ok().and_then(Result::ok).and_then(|table| table.policies.clone());
+            if let Some(policies) = held {
+                self.table.send_modify(|table| {
+                    table.remember((path.into(), namespace.into()), Arc::clone(&members), Instant::now())
+                });
+                return Ok((policies, members));
+            }
+        }
+    }
+}
+
+impl Table {
+    fn of(policies: Arc<PolicySet>) -> Self {
+        let mut table = Table::default();
+        for group in groups(&policies) {
+            let members = Arc::new(group.names().map(Into::into).collect());
+            table.current.entry(group.path()).or_default().insert(group.namespace.into(), members);
+        }
+        Table { policies: Some(policies), ..table }
+    }
+
+    fn advance(&mut self, next: Table, now: Instant) {
+        self.policies = next.policies;
+        for (path, namespaces) in std::mem::replace(&mut self.current, next.current) {
+            for (namespace, members) in namespaces {
+                if !self.current.get(&path).is_some_and(|current| current.contains_key(&namespace)) {
+                    self.remember((path.clone(), namespace), members, now);
+                }
+            }
+        }
+    }
+
+    fn remember(&mut self, key: (String, String), members: Members, now: Instant) {
+        self.stale.retain(|_, (_, until)| *until > now);
+        if self.stale.len() < MOST_STALE {
+            self.stale.insert(key, (members, now + GRACE));
+        }
+    }
+
+    fn find(&self, path: &str, namespace: &str) -> Option<(Arc<PolicySet>, Members)> {
+        let stale = || self.stale.get(&(path.into(), namespace.into())).filter(|(_, until)| *until > Instant::now());
+        let members =
+            self.current.get(path).and_then(|namespaces| namespaces.get(namespace)).or_else(|| Some(&stale()?.0))?;
+        Some((self.policies.clone()?, Arc::clone(members)))
+    }
+
+    fn holds(&self, kind: PolicyKind, namespace: &str, members: &Members) -> bool {
+        self.policies.as_ref().is_some_and(|policies| {
+            let all = policies.policies().iter().map(|active| active.policy());
+            let here = all.filter(|policy| policy.kind() == kind && policy.identity().namespace == namespace);
+            here.filter(|policy| members.contains(policy.identity().name.as_str())).count() == members.len()
+        })
+    }
+}
