@@ -88,6 +88,21 @@ impl Template {
         Ok(value)
     }
 
+    /// The plain text before, between and after the tokens of a string, for a caller that joins them itself.
+    pub fn outline(&self) -> Vec<&str> {
+        match &self.shape {
+            Ok(Some(Shape::Text(text))) => text.tokens.iter().map(|token| &*token.0).chain([&*text.tail]).collect(),
+            _ => vec![self.document.root().as_str().unwrap_or_default()],
+        }
+    }
+
+    /// The value of each token in [`Template::outline`].
+    pub fn values<'a>(&'a self, env: &Env<'a>, scope: &dyn Scope<'a>) -> Result<Vec<Json<'a>>, Error> {
+        let Some(Shape::Text(text)) = self.shape.as_ref().map_err(Error::clone)? else { return Ok(Vec::new()) };
+        let values = text.tokens.iter().map(|(_, token)| token.resolve(env, scope));
+        values.collect::<Result<_, _>>().map_err(|error| below(&self.path, error))
+    }
+
     /// The first broken reference, or token that does not parse.
     pub fn check(&self) -> Result<(), Error> {
         let Some(shape) = self.shape.as_ref().map_err(Error::clone)? else { return Ok(()) };

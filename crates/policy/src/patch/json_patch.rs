@@ -20,6 +20,8 @@ pub(crate) enum PatchError {
     TestFailed { path: String },
     #[error("{0}")]
     Inapplicable(String),
+    #[error("{cause} at {path}")]
+    Unmergeable { cause: String, path: String },
     #[error(transparent)]
     Limit(#[from] LimitError),
 }

@@ -5,7 +5,15 @@ mod diff;
 #[allow(dead_code)]
 pub(crate) mod json_patch;
 
+mod merge;
+mod merge_keys;
+#[allow(dead_code)]
+pub(crate) mod strategic;
+#[allow(dead_code)]
+pub(crate) mod text;
+
 pub use diff::diff;
+pub(crate) use json_patch::PatchError;
 
 #[cfg(test)]
 mod tests;

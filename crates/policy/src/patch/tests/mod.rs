@@ -5,6 +5,8 @@ use ephor_json::{Arena, Json};
 use fastrand::Rng;
 
 mod json_patch;
+mod strategic;
+mod text;
 
 fn parse<'a>(arena: &'a Arena, text: &str) -> Json<'a> {
     yaml::first_document(text).unwrap().root().copy_into(arena)
