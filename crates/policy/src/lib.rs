@@ -44,6 +44,8 @@ mod problem;
 mod report;
 mod request;
 mod rule;
+#[allow(dead_code)]
+mod schedule;
 mod set;
 mod webhook;
 
