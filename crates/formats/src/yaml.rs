@@ -14,7 +14,12 @@ pub struct Error(String);
 
 /// The first document that is not empty, or null. Later ones are not read.
 pub fn first_document(text: &str) -> Result<Document, Error> {
-    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options()).next();
+    first_document_within(text, MAX_DEPTH)
+}
+
+/// The same with a lower limit on nesting, for a caller that may be deep in its own stack.
+pub fn first_document_within(text: &str, max_depth: usize) -> Result<Document, Error> {
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options_within(max_depth)).next();
     Ok(first.transpose().map_err(|error| Error(error.to_string()))?.unwrap_or_default())
 }
 
@@ -27,8 +32,12 @@ pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
 ///
 /// Only what can outgrow the text is limited: nesting, and the expansion of aliases.
 pub fn options() -> Options {
+    options_within(MAX_DEPTH)
+}
+
+fn options_within(max_depth: usize) -> Options {
     let mut budget = Budget::default();
-    budget.max_depth = MAX_DEPTH;
+    budget.max_depth = max_depth;
     budget.max_documents = usize::MAX;
     budget.max_events = usize::MAX;
     budget.max_nodes = usize::MAX;
