@@ -1,5 +1,7 @@
 //! What a policy's expressions can see, and the way from source text to a program.
 
+use std::sync::atomic::AtomicUsize;
+
 use crate::check::{self, Checked};
 use crate::program::Variable;
 use crate::types::Type;
@@ -13,6 +15,8 @@ pub struct Env {
     pub(crate) namespace: Option<Box<str>>,
     pub(crate) allow_http: bool,
     pub(crate) variables: Vec<Declared>,
+    /// How many constant regular expressions have been met.
+    pub(crate) patterns: AtomicUsize,
 }
 
 #[derive(Debug)]
@@ -22,12 +26,13 @@ pub(crate) struct Declared {
     pub(crate) height: u16,
 }
 
-/// The static type that a field requires of its expression. Only `Any` accepts `dyn`.
+/// The static type that a field requires of its expression. `dyn` does not meet a requirement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Expect {
     Any,
     Bool,
     String,
+    /// A generating policy may give `dyn`, which is then checked when it runs.
     StringOrNull,
     /// A map with string keys.
     Map,
@@ -39,7 +44,7 @@ pub enum Expect {
 
 impl Env {
     pub fn new(dialect: Dialect) -> Env {
-        Env { dialect, namespace: None, allow_http: true, variables: Vec::new() }
+        Env { dialect, namespace: None, allow_http: true, variables: Vec::new(), patterns: AtomicUsize::new(0) }
     }
 
     /// For a namespaced policy: `resource` and `generator` lose their namespace argument and use this one,
@@ -52,7 +57,7 @@ impl Env {
     /// Compiles an expression that sees the variables added so far.
     pub fn compile(&self, source: &str, expect: Expect) -> Result<Program, CompileError> {
         let checked = self.check(source)?;
-        match expect.objection(&checked.ty) {
+        match expect.objection(&checked.ty, self.dialect) {
             Some(text) => Err(CompileError::wrong_type(text, checked.ty.to_string())),
             None => Ok(self.program(source, checked, expect)),
         }
@@ -85,11 +90,13 @@ impl Env {
 }
 
 impl Expect {
-    fn objection(self, found: &Type) -> Option<&'static str> {
+    fn objection(self, found: &Type, dialect: Dialect) -> Option<&'static str> {
         let (fits, text) = match self {
             Expect::Any => return None,
             Expect::Bool => (*found == Type::Bool, "output is expected to be of type bool"),
             Expect::String => (*found == Type::String, "output is expected to be of type string"),
+            // Generating policies in use annotate with bare fields, such as `object.metadata.name`.
+            Expect::StringOrNull if *found == Type::Dyn && dialect == Dialect::Generating => return None,
             Expect::StringOrNull => (
                 matches!(found, Type::String | Type::Null),
                 "output is expected to be either of type string or null_type",

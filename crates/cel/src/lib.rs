@@ -37,3 +37,6 @@ pub use env::{Env, Expect};
 pub use error::{CompileError, EvalError, Stop};
 pub use eval::{Evaluation, Inputs};
 pub use program::{Program, Reads, Variables};
+
+#[cfg(test)]
+mod tests;

@@ -18,8 +18,8 @@ pub(crate) const TYPE_SIZE: u32 = 64;
 /// Errors reported for one expression.
 pub(crate) const ERRORS: usize = 20;
 
-/// Regular expressions compiled ahead of time for one expression. Any more are compiled, and paid for, when they run.
-pub(crate) const LITERAL_PATTERNS: usize = 64;
+/// Regular expressions compiled ahead of time for one policy. Any more are compiled, and paid for, when they run.
+pub(crate) const LITERAL_PATTERNS: usize = 128;
 
 /// Steps of one expression or variable. A unit of Kubernetes' cost, which ends at a million, is at most a few steps.
 pub(crate) const EXPRESSION_STEPS: u64 = 5_000_000;
@@ -35,6 +35,9 @@ pub(crate) const BYTES_PER_STEP: usize = 64;
 
 /// Levels of a value that is compared, printed, flattened or turned into JSON.
 pub(crate) const VALUE_DEPTH: usize = ephor_json::MAX_DEPTH;
+
+/// Levels of the text given to `yaml.parse`, whose parser takes much stack for each.
+pub(crate) const YAML_DEPTH: usize = 32;
 
 /// Steps, and bytes, spent on computing one constant ahead of time.
 pub(crate) const FOLDING: u16 = 1024;

@@ -1,6 +1,7 @@
 //! Resolves operators and function calls to overloads.
 
 use std::mem;
+use std::sync::atomic::Ordering;
 
 use ephor_formats::re2;
 
@@ -25,7 +26,7 @@ impl<'e> Checker<'e> {
         self.mixed_literals |= name == "format";
         let (mut nodes, types) = self.expressions(args);
         self.mixed_literals = outer;
-        self.literal_arguments(name, args, &mut nodes);
+        self.literal_arguments(expr, name, args, &mut nodes);
         self.apply(expr, name, member, nodes, &types)
     }
 
@@ -41,7 +42,9 @@ impl<'e> Checker<'e> {
     }
 
     fn group(&self, name: &str) -> Option<&'static Group> {
-        library::group(name).filter(|group| group.overloads.iter().any(|overload| self.env.dialect.has(overload.needs)))
+        library::GROUPS
+            .get(name)
+            .filter(|group| group.overloads.iter().any(|overload| self.env.dialect.has(overload.needs)))
     }
 
     fn logic(&mut self, expr: &Expr, name: &str, args: &'e [Expr]) -> Built {
@@ -104,7 +107,7 @@ impl<'e> Checker<'e> {
     }
 
     /// Compiles a pattern that is a constant, and refuses the literal arguments that can never work.
-    fn literal_arguments(&mut self, name: &str, args: &[Expr], nodes: &mut [Node]) {
+    fn literal_arguments(&mut self, expr: &Expr, name: &str, args: &[Expr], nodes: &mut [Node]) {
         let strict = self.env.dialect.has(Feature::Strict);
         let literal = |index| args.get(index).and_then(Expr::text);
         let invalid = match (name, nodes) {
@@ -122,19 +125,18 @@ impl<'e> Checker<'e> {
         if let Some(span) = invalid.filter(|_| strict) {
             self.report(span.start, format_args!("invalid {name} argument"));
         }
-        if let ("format", Some(template), [_, Expr { kind: Kind::List(items), at, .. }]) = (name, literal(0), args)
+        if let ("format", Some(template), [_, Expr { kind: Kind::List(items), .. }]) = (name, literal(0), args)
             && items.iter().all(|item| !item.optional)
             && let Err(text) = library::check_format(template, items.len())
         {
-            self.report(*at, format_args!("{text}"));
+            self.report(expr.at, format_args!("{text}"));
         }
     }
 
-    fn compile_pattern(&mut self, constant: &mut Constant) -> Result<(), re2::Error> {
+    fn compile_pattern(&self, constant: &mut Constant) -> Result<(), re2::Error> {
         if let Constant::Str(pattern) = constant
-            && self.patterns < limits::LITERAL_PATTERNS
+            && self.env.patterns.fetch_add(1, Ordering::Relaxed) < limits::LITERAL_PATTERNS
         {
-            self.patterns += 1;
             *constant = Constant::Pattern(Box::new(re2::compile(pattern)?));
         }
         Ok(())

@@ -35,7 +35,6 @@ pub(crate) fn check(env: &Env, tree: &Expr) -> Result<Checked, Vec<Issue>> {
         tallest: 0,
         alike: Vec::new(),
         mixed_literals: false,
-        patterns: 0,
     };
     let Typed { node, ty } = *checker.expression(tree);
     if checker.tallest > limits::EVALUATION_HEIGHT {
@@ -64,8 +63,6 @@ struct Checker<'e> {
     alike: Vec<Vec<(u32, Type)>>,
     /// Whether literals at this place may mix types.
     mixed_literals: bool,
-    /// How many regular expressions have been compiled.
-    patterns: usize,
 }
 
 struct Local<'e> {

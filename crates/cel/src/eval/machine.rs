@@ -16,9 +16,12 @@ use crate::program::Variable;
 use crate::value::{List, Opaque, Value};
 use crate::{EvalError, Program, Stop, limits};
 
-/// What compiling a pattern at run time costs, in steps, and how many such patterns an evaluation keeps.
+/// What compiling a pattern at run time costs. Counted repeats and Unicode classes can make a short one large.
 const PATTERN_STEPS: usize = 2000;
-const KEPT_PATTERNS: usize = 32;
+const EXPANDING_PATTERN_STEPS: usize = 40_000;
+
+/// How many such patterns an evaluation keeps.
+const KEPT_PATTERNS: usize = 64;
 
 const LOOKUP_STEPS: usize = 20;
 
@@ -217,10 +220,12 @@ impl<'a> Machine<'a> {
 
     fn compile_pattern(&self, pattern: &'a str) -> Fallible<'a, Regex> {
         let mut kept = self.patterns.borrow_mut();
+        self.read(pattern.len() * kept.len())?;
         if let Some((_, regex)) = kept.iter().find(|(known, _)| *known == pattern) {
             return Ok(regex.clone());
         }
-        self.step(PATTERN_STEPS + pattern.len() * 16)?;
+        let expands = ["{", r"\p", r"\P"].iter().any(|mark| pattern.contains(mark));
+        self.step(pattern.len() * 16 + if expands { EXPANDING_PATTERN_STEPS } else { PATTERN_STEPS })?;
         let regex = re2::compile(pattern).map_err(|error| self.fault(error))?;
         if kept.len() < KEPT_PATTERNS {
             kept.push((pattern, regex.clone()));

@@ -60,6 +60,10 @@ impl<'a> Evaluation<'a> {
     pub fn json(&mut self, program: &'a Program) -> Result<Json<'a>, Stop> {
         self.finish(program, |machine, value| {
             match (program.expect, value) {
+                (Expect::StringOrNull, Value::Str(_) | Value::Null) => {}
+                (Expect::StringOrNull, _) => {
+                    return fail!(machine, "type conversion error from '{}' to 'string'", value.type_name());
+                }
                 (Expect::Object, _) => machine.check_type_names(value)?,
                 (Expect::JsonPatch, Value::List(patches)) => {
                     for patch in patches.iter() {

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Function, function};
 use crate::eval::{Fallible, Machine, Outcome};
+use crate::limits;
 use crate::value::Numbers;
 use crate::value::Value::{self, Bytes, Str};
 
@@ -41,7 +42,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function!("yaml.Yaml:parse(string) dyn", |m, [_, Str(text)]| {
         m.step(SETUP_STEPS + text.len())?;
         m.reserve(text.len() * PARSING_BYTES)?;
-        let document = yaml::first_document(text).map_err(|error| m.fault(format_args!("yaml: {error}")))?;
+        let document = yaml::first_document_within(text, limits::YAML_DEPTH)
+            .map_err(|error| m.fault(format_args!("error converting YAML to JSON: yaml: {error}")))?;
         m.decoded(document.root()).map(Value::from)
     }),
     function!("x509.decode(dyn) dyn", |m, [Str(pem)]| {

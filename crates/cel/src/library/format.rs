@@ -152,7 +152,7 @@ fn scientific(value: f64) -> String {
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let raised = |digit: char| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize);
     let exponent: String = format!("{:0>2}", exponent.trim_start_matches('-')).chars().filter_map(raised).collect();
-    format!("{mantissa}\u{202f}×\u{202f}10{sign}{exponent}")
+    format!("{mantissa}×10{sign}{exponent}")
 }
 
 /// A value as it appears within a list or a map.

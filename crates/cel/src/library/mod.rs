@@ -126,16 +126,13 @@ impl Group {
     }
 }
 
-pub(crate) fn group(name: &str) -> Option<&'static Group> {
-    static GROUPS: LazyLock<HashMap<&str, Group>> = LazyLock::new(|| {
-        let mut groups = HashMap::new();
-        for &(needs, functions) in LIBRARIES {
-            functions.iter().for_each(|function| register(&mut groups, needs, function));
-        }
-        groups
-    });
-    GROUPS.get(name)
-}
+pub(crate) static GROUPS: LazyLock<HashMap<&str, Group>> = LazyLock::new(|| {
+    let mut groups = HashMap::new();
+    for &(needs, functions) in LIBRARIES {
+        functions.iter().for_each(|function| register(&mut groups, needs, function));
+    }
+    groups
+});
 
 fn register(groups: &mut HashMap<&'static str, Group>, needs: Feature, function: &Function) {
     let mut joined = Vec::new();

@@ -139,7 +139,7 @@ fn qualified_name(text: &str) -> Vec<String> {
     if name.contains('/') {
         let rule = NAME.explain();
         return vec![format!(
-            "a qualified name {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"
+            "a valid label key {rule} with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')"
         )];
     }
     let empty = || vec!["must be non-empty".to_owned()];

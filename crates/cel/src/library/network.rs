@@ -99,8 +99,9 @@ fn network<'a>(machine: &Machine<'a>, value: Value) -> Fallible<'a, IpNet> {
     let failed = "network address parse error during conversion from string";
     match value {
         Opaque(Cidr(net)) => Ok(*net),
-        Str(text) => parse_network(text)
-            .map_err(|cause| machine.fault(format_args!("{failed}: netip.ParsePrefix({}): {cause}", quoted(text)))),
+        Str(text) => parse_network(text).map_err(|cause| {
+            machine.fault(format_args!("{failed}: {failed}: netip.ParsePrefix({}): {cause}", quoted(text)))
+        }),
         _ => Err(Fault::MISMATCH),
     }
 }
