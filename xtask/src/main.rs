@@ -2,6 +2,7 @@
 
 mod crds;
 mod demo;
+mod schemas;
 mod test;
 
 use anyhow::Result;
@@ -23,6 +24,8 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Write the merge schemas of the built-in kinds, from the cluster that kubectl reaches
+    Schemas,
     /// Write crds/ and the chart's copy from the Rust types
     Crds {
         /// Write nothing, and fail if a file is stale, missing or stray
@@ -35,6 +38,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(filter.as_deref()),
+        Task::Schemas => schemas::write(project_root()),
         Task::Crds { check: true } => crds::check(project_root()),
         Task::Crds { check: false } => crds::write(project_root()),
     }

@@ -25,6 +25,8 @@ pub enum Lookup {
     Create { collection: Collection, body: String },
     /// `{"resource": <plural>, "namespaced": <bool>}` for a kind.
     Resource { api_version: String, kind: String },
+    /// A table that holds the kind's schema, as `ephor_policy::Schemas` makes them, or null if there is no such kind.
+    Schema { api_version: String, kind: String },
     /// `{"status": <code>, "body": <text>}`, whatever the status.
     Http(HttpCall),
     /// A GlobalContextEntry's value, or null if there is no such entry. An empty projection means the whole value.

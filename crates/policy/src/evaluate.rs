@@ -59,25 +59,29 @@ pub fn evaluate<'p>(
     }
     let scene = Scene { request, answers, arena };
     for rule in policy.rules.iter().filter(|rule| rule.stage == stage) {
-        if let Some(mut result) = run(active, rule, scene)? {
+        let earlier = response.results.len();
+        run(active, rule, scene, &mut response)?;
+        for result in response.results.iter_mut().skip(earlier) {
             result.effect = Effect::of(result.outcome, rule.enforcement, policy.failure_policy());
             result.admission_only = request.origin == Origin::Admission && !policy.scans_with(rule, request.resource);
-            response.results.push(result);
         }
     }
     Ok(response)
 }
 
-fn run<'p>(active: &'p ActivePolicy, rule: &'p Rule, scene: Scene<'_>) -> Result<Option<RuleResult<'p>>, Needed> {
-    match Halt::split(rule.matcher.matches(scene))? {
-        Ok(true) => {}
-        Ok(false) => return Ok(None),
-        Err(cause) => {
-            return Ok(Some(RuleResult::new("match", Outcome::Error, format!("failed to execute matching: {cause}"))));
-        }
-    }
-    match &rule.body {
-        Body::Cel(body) => body.run(active, scene),
-        Body::Broken(error) => Ok(Some(RuleResult::new("evaluation", Outcome::Error, &**error))),
-    }
+/// Adds what one rule makes of the request to `response`.
+fn run<'p>(
+    active: &'p ActivePolicy,
+    rule: &'p Rule,
+    scene: Scene<'_>,
+    response: &mut Response<'p>,
+) -> Result<(), Needed> {
+    let error = match (Halt::split(rule.matcher.matches(scene))?, &rule.body) {
+        (Ok(false), _) => return Ok(()),
+        (Err(cause), _) => RuleResult::new("match", Outcome::Error, format!("failed to execute matching: {cause}")),
+        (Ok(true), Body::Cel(body)) => return body.run(active, scene, response),
+        (Ok(true), Body::Broken(error)) => RuleResult::new("evaluation", Outcome::Error, &**error),
+    };
+    response.results.push(error);
+    Ok(())
 }

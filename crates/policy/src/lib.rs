@@ -44,20 +44,21 @@ mod problem;
 mod report;
 mod request;
 mod rule;
-#[allow(dead_code)]
 mod schedule;
+mod schema;
 mod set;
 mod webhook;
 
 pub use evaluate::{Needed, evaluate};
 pub use exception::Exception;
 pub use kind::PolicyKind;
-pub use outcome::{Outcome, Response, RuleResult, SkipReason};
+pub use outcome::{Outcome, Response, RuleResult, SkipReason, Target};
 pub use patch::diff;
 pub use policy::{FailurePolicy, Identity, Options, Policy};
 pub use problem::{Problem, Severity};
 pub use request::{MalformedRequest, Operation, Origin, Request, ResourceType};
 pub use rule::Stage;
+pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};
 pub use webhook::{Phase, Webhook};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ephor_json::Document;
+use ephor_json::{Document, Json};
 
 use crate::rule::Enforcement;
 use crate::{Exception, FailurePolicy, Policy};
@@ -28,9 +28,24 @@ pub struct RuleResult<'p> {
     pub exceptions: Vec<&'p Exception>,
     /// What a generate rule would create, or the one target that a mutate-existing rule would write.
     pub objects: Vec<Document>,
+    /// The existing object that this result is about, if that is not the request's.
+    pub target: Option<Box<Target>>,
+    /// Which of [`Policy::plain_variants`] gave this result.
+    pub variant: usize,
     /// No scan will repeat this result, so admission has to report it.
     pub admission_only: bool,
     pub(crate) effect: Effect,
+}
+
+/// An object that a mutate-existing rule was run on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// What the change has to be written through, such as `resize`; empty for the object itself.
+    pub subresource: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +89,8 @@ impl<'p> RuleResult<'p> {
             properties: Vec::new(),
             exceptions: Vec::new(),
             objects: Vec::new(),
+            target: None,
+            variant: 0,
             admission_only: false,
             effect: Effect::default(),
         }
@@ -87,6 +104,19 @@ impl<'p> RuleResult<'p> {
     /// Whether the requester must be told.
     pub fn warns(&self) -> bool {
         self.effect.warn
+    }
+}
+
+impl Target {
+    pub(crate) fn of(object: Json<'_>, subresource: &str) -> Self {
+        let text = |path: &[&str]| object.text_at(path).to_owned();
+        Target {
+            api_version: text(&["apiVersion"]),
+            kind: text(&["kind"]),
+            namespace: text(&["metadata", "namespace"]),
+            name: text(&["metadata", "name"]),
+            subresource: subresource.into(),
+        }
     }
 }
 

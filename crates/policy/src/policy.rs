@@ -4,7 +4,7 @@ use ephor_json::Json;
 
 use crate::report::Reporting;
 use crate::rule::Rule;
-use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Webhook, cel};
+use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Stage, Webhook, cel};
 
 /// The flags that change what a policy compiles to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub struct Policy {
     pub(crate) rules: Vec<Rule>,
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) named_resources: Vec<[String; 3]>,
+    pub(crate) plain_variants: Vec<bool>,
     pub(crate) problems: Vec<Problem>,
     /// `status.autogen` as JSON text, which is its most compact form.
     pub(crate) autogen_status: Box<str>,
@@ -69,12 +70,22 @@ impl Policy {
             rules: Vec::new(),
             webhooks: Vec::new(),
             named_resources: Vec::new(),
+            plain_variants: Vec::new(),
             problems: Vec::new(),
             autogen_status: "{}".into(),
         };
         let compiled = match kind {
             PolicyKind::ValidatingPolicy | PolicyKind::NamespacedValidatingPolicy => {
                 cel::compile_validating(&mut policy, object)
+            }
+            PolicyKind::MutatingPolicy | PolicyKind::NamespacedMutatingPolicy => {
+                cel::compile_mutating(&mut policy, object)
+            }
+            PolicyKind::GeneratingPolicy | PolicyKind::NamespacedGeneratingPolicy => {
+                cel::compile_generating(&mut policy, object)
+            }
+            PolicyKind::DeletingPolicy | PolicyKind::NamespacedDeletingPolicy => {
+                cel::compile_deleting(&mut policy, object)
             }
             _ => {
                 let cause =
@@ -83,6 +94,7 @@ impl Policy {
             }
         };
         policy.problems.extend(compiled.err());
+        policy.problems.extend(policy.rules.iter().find_map(|rule| Problem::no_controller(rule.stage)));
         policy
     }
 
@@ -130,6 +142,13 @@ impl Policy {
         &self.named_resources
     }
 
+    /// One flag for each variant of a ValidatingPolicy or a MutatingPolicy on resources: the policy as written, then
+    /// its copies for CronJobs and for the other Pod controllers. A plain one has one resource rule, and no name,
+    /// exclusion or selector. [`crate::RuleResult::variant`] is an index into this. Other policies have none.
+    pub fn plain_variants(&self) -> &[bool] {
+        &self.plain_variants
+    }
+
     /// Whether scans give results for objects of this type.
     pub fn scans(&self, resource: ResourceType<'_>) -> bool {
         self.rules.iter().any(|rule| self.scans_with(rule, resource))
@@ -141,7 +160,9 @@ impl Policy {
     }
 
     pub(crate) fn scans_with(&self, rule: &Rule, resource: ResourceType<'_>) -> bool {
-        self.background && rule.matcher.may_match_create(resource)
+        self.background
+            && matches!(rule.stage, Stage::Mutate | Stage::Validate)
+            && rule.matcher.may_match_create(resource)
     }
 
     /// A namespaced policy never sees another namespace, whoever calls it.
@@ -149,7 +170,7 @@ impl Policy {
         let enabled = match request.origin {
             Origin::Admission => self.admission,
             Origin::Scan => self.background,
-            Origin::CommandLine => true,
+            Origin::Background | Origin::CommandLine => true,
         };
         let inside = || request.namespace == self.identity.namespace && !request.resource.is_namespace();
         enabled && (!self.kind.is_namespaced() || inside())

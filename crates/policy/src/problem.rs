@@ -5,6 +5,8 @@ use std::fmt;
 use ephor_json::Json;
 use serde::de::DeserializeOwned;
 
+use crate::Stage;
+
 /// Prints as `<field>: <cause>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -12,6 +14,7 @@ pub struct Problem {
     pub field: String,
     pub cause: String,
     pub severity: Severity,
+    lacks_controller: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,8 +32,26 @@ impl Problem {
         self.severity >= Severity::Refusal
     }
 
+    /// Whether the policy is sound, and is refused only because no controller would act on it. The command line
+    /// still evaluates it.
+    pub fn only_lacks_controller(&self) -> bool {
+        self.lacks_controller
+    }
+
+    /// The refusal of a rule of this stage, if no controller runs the stage.
+    pub(crate) fn no_controller(stage: Stage) -> Option<Self> {
+        let work = match stage {
+            Stage::Mutate | Stage::Validate => return None,
+            Stage::MutateExisting => "mutating existing objects",
+            Stage::Generate => "generating objects",
+            Stage::Delete => "deleting objects",
+        };
+        let cause = format!("{work} in a cluster is not built yet in this version of Ephor, so it would do nothing");
+        Some(Problem { lacks_controller: true, ..Self::new(Severity::Refusal, "spec", cause) })
+    }
+
     pub(crate) fn new(severity: Severity, field: impl Into<String>, cause: impl Into<String>) -> Self {
-        Problem { field: field.into(), cause: cause.into(), severity }
+        Problem { field: field.into(), cause: cause.into(), severity, lacks_controller: false }
     }
 
     pub(crate) fn required(field: impl Into<String>, detail: &str) -> Self {

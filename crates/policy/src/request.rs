@@ -26,6 +26,8 @@ pub struct Request<'a> {
 pub enum Origin {
     Admission,
     Scan,
+    /// A controller that generates, changes or deletes objects, whatever the policy says of admission and scans.
+    Background,
     CommandLine,
 }
 

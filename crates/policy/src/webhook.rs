@@ -17,6 +17,9 @@ pub struct Webhook {
     pub match_conditions: Vec<MatchCondition>,
     /// `matchPolicy: Exact`.
     pub exact: bool,
+    /// `reinvocationPolicy: IfNeeded`. The API server calls a webhook again only for what other webhooks change, so
+    /// such a policy shares its webhook with no other.
+    pub reinvoked: bool,
     /// From 1 to 30.
     pub timeout_seconds: Option<i32>,
     /// The policy has settings of its own, so Kyverno would give it a `-finegrained-` webhook.

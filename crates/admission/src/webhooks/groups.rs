@@ -48,6 +48,7 @@ pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
                 object_selector,
                 match_conditions,
                 exact,
+                reinvoked,
                 timeout_seconds,
                 fine_grained,
             } = webhook;
@@ -55,7 +56,9 @@ pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
             let namespace_selector = namespace_selector.as_ref().filter(|_| !family.kind.is_namespaced());
             let selectors =
                 [namespace_selector, object_selector.as_ref()].map(|selector| selector.cloned().unwrap_or_default());
-            let settings = json!([selectors, match_conditions, exact, timeout_seconds, fine_grained]).to_string();
+            let alone = reinvoked.then_some(&policy.identity().name);
+            let settings =
+                json!([selectors, match_conditions, exact, timeout_seconds, fine_grained, alone]).to_string();
             let namespace = policy.identity().namespace.as_str();
             let group = groups.entry((family.prefix, namespace, policy.failure_policy(), settings));
             let new = || Group { family, namespace, first: policy, settings: webhook, members: Vec::new() };

@@ -100,6 +100,9 @@ fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> W
     if own.exact && group.family.phase == Phase::Validating {
         webhook.match_policy = "Exact";
     }
+    if own.reinvoked {
+        webhook.reinvocation_policy = Some("IfNeeded");
+    }
     webhook.timeout_seconds = own.timeout_seconds.unwrap_or(webhook.timeout_seconds);
     webhook
 }

@@ -1,6 +1,7 @@
 //! Extends a policy on Pods to the controllers that make Pods, so that a bad Deployment is refused and not only its Pods.
 
 use ephor_api::cel::{AutogenTarget, MatchResources, PodControllers, ResourceRule};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{Problem, Severity};
 
@@ -84,13 +85,26 @@ pub(super) fn derive(
 }
 
 fn only_pod_rule(constraints: &MatchResources) -> Option<&ResourceRule> {
+    only_rule(constraints)
+        .filter(|rule| rule.api_groups == [""] && rule.api_versions == ["v1"] && rule.resources == ["pods"])
+}
+
+/// Whether one resource rule is all that the constraints say.
+pub(super) fn is_plain(constraints: &MatchResources) -> bool {
+    only_rule(constraints).is_some() && !narrows(constraints.namespace_selector.as_ref())
+}
+
+/// The one resource rule, if nothing but a namespace selector narrows it.
+fn only_rule(constraints: &MatchResources) -> Option<&ResourceRule> {
     let [rule] = constraints.resource_rules.as_slice() else { return None };
-    let selects_objects = constraints.object_selector.as_ref().is_some_and(|selector| {
+    let whole = rule.resource_names.is_empty() && constraints.exclude_resource_rules.is_empty();
+    (whole && !narrows(constraints.object_selector.as_ref())).then_some(rule)
+}
+
+fn narrows(selector: Option<&LabelSelector>) -> bool {
+    selector.is_some_and(|selector| {
         selector.match_labels.iter().flatten().count() + selector.match_expressions.iter().flatten().count() > 0
-    });
-    let pods = rule.api_groups == [""] && rule.api_versions == ["v1"] && rule.resources == ["pods"];
-    let narrowed = selects_objects || !rule.resource_names.is_empty() || !constraints.exclude_resource_rules.is_empty();
-    (pods && !narrowed).then_some(rule)
+    })
 }
 
 impl Controller {
@@ -114,9 +128,48 @@ impl Layout {
             pieces.fold(first, |done, rest| done + (if starts_with_namespace(rest) { &pod } else { &moved }) + rest)
         })
     }
+
+    /// The same for a MutatingPolicy, where only whole words move, and of the metadata only labels and annotations.
+    pub(super) fn rewrite_words(&self, text: &str) -> String {
+        let paths = ["spec", "metadata.labels", "metadata.annotations"];
+        let pairs = paths.into_iter().flat_map(|path| ["object", "oldObject", "Object"].map(|root| (root, path)));
+        pairs.fold(text.to_owned(), |text, (root, path)| {
+            let (pod, moved) = (format!("{root}.{path}"), format!("{root}.{}.{path}", self.template));
+            let mut pieces = text.split(&pod);
+            let first = pieces.next().unwrap_or_default().to_owned();
+            pieces.fold(first, |done, rest| {
+                let inside_word = done.ends_with(is_word) || rest.starts_with(is_word);
+                done + (if inside_word { &pod } else { &moved }) + rest
+            })
+        })
+    }
+
+    /// Turns an ApplyConfiguration for a Pod into one for the template. As in Kyverno, only an `Object{…}` that opens
+    /// the expression is nested, and braces in strings count.
+    pub(super) fn nest(&self, expression: &str) -> String {
+        let rewritten = self.rewrite_words(expression);
+        let body = rewritten.trim().strip_prefix("Object").and_then(|rest| rest.trim_start().strip_prefix('{'));
+        let mut depth = 1;
+        let closes = |c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            depth == 0
+        };
+        let Some((fields, rest)) = body.and_then(|body| body.split_once(closes)) else { return rewritten };
+        let (mut opening, mut closing, mut name) = (String::from("Object{"), String::from("}"), String::from("Object"));
+        for field in self.template.split('.') {
+            name.extend([".", field]);
+            opening.extend([field, ": ", &name, "{"]);
+            closing.push('}');
+        }
+        format!("{opening}{fields}{closing}{rest}")
+    }
 }
 
 /// A template has no namespace of its own.
 fn starts_with_namespace(rest: &str) -> bool {
-    rest.strip_prefix(".namespace").is_some_and(|after| !after.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
+    rest.strip_prefix(".namespace").is_some_and(|after| !after.starts_with(is_word))
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }

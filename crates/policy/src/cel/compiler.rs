@@ -30,7 +30,17 @@ impl Compiler {
     /// `None` records a fault, so that [`Compiler::finish`] fails.
     pub(super) fn program(&mut self, field: impl FnOnce() -> String, source: &str, expect: Expect) -> Option<Program> {
         let compiled = self.env.compile(source, expect);
-        compiled.map_err(|error| self.faults.push(Problem::invalid(Severity::Fault, field(), source, error))).ok()
+        compiled.map_err(|error| self.fault(Problem::invalid(Severity::Fault, field(), source, error))).ok()
+    }
+
+    /// Records a fault that is not one expression's.
+    pub(super) fn fault(&mut self, mut problem: Problem) {
+        problem.severity = Severity::Fault;
+        self.faults.push(problem);
+    }
+
+    pub(super) fn env(&self) -> &Env {
+        &self.env
     }
 
     pub(super) fn conditions(&mut self, field: &str, conditions: &[MatchCondition]) -> Conditions {

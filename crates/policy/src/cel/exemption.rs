@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use ephor_api::cel::{PolicyExceptionSpec, ReportResult};
-use ephor_cel::{Env, Evaluation, Inputs, Variables};
+use ephor_cel::{Dialect, Env, Evaluation, Inputs, Variables};
 use ephor_json::Json;
 
 use super::compiler::{Compiler, dialect};
 use super::conditions::Conditions;
+use super::parts::CONDITIONS;
+use super::rule::Action;
 use crate::evaluate::{Halt, Scene};
+use crate::rule::Body;
 use crate::{Exception, Outcome, Policy, PolicyKind, Problem, RuleResult, Severity, SkipReason};
-
-const CONDITIONS: &str = "spec.matchConditions";
 
 #[derive(Debug)]
 pub(crate) struct Exemption {
@@ -38,6 +39,13 @@ pub(super) struct Allowance<'p> {
 impl Exemption {
     pub(crate) fn compile(exception: &Arc<Exception>, policy: &Policy) -> Result<Self, Vec<Problem>> {
         let mut compiler = Compiler::for_policy(policy);
+        for rule in &policy.rules {
+            if let Body::Cel(rule) = &rule.body
+                && let Action::Delete { variables } = &rule.action
+            {
+                compiler.variables(variables);
+            }
+        }
         let conditions = compiler.conditions(CONDITIONS, &exception.spec.match_conditions);
         Ok(Exemption { exception: Arc::clone(exception), conditions, variables: compiler.finish()? })
     }
@@ -64,6 +72,10 @@ impl<'p> Matched<'p> {
             }
         }
         Ok(matched)
+    }
+
+    pub(super) fn exceptions(&self) -> &[&'p Exception] {
+        &self.exceptions
     }
 
     /// The result, if some exception lists neither images nor values and so exempts the whole resource.
@@ -135,6 +147,11 @@ fn cel_kind(name: &str) -> Option<PolicyKind> {
 }
 
 fn condition_faults(spec: &PolicyExceptionSpec, kind: PolicyKind) -> Option<Vec<Problem>> {
+    let reads_variables = spec.match_conditions.iter().any(|condition| condition.expression.contains("variables"));
+    if reads_variables && dialect(kind) == Dialect::Deleting {
+        // They are the policy's, so this is checked when the two are bound.
+        return None;
+    }
     let env = Env::new(dialect(kind));
     let mut compiler = Compiler::new(if kind.is_namespaced() { env.confined_to("default", true) } else { env });
     compiler.conditions(CONDITIONS, &spec.match_conditions);

@@ -1,33 +1,52 @@
 //! A CEL rule at run time: exceptions, then conditions, then the action.
 
+use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Inputs, Variables};
-use ephor_json::{Json, Object};
+use ephor_json::{Document, Json, Object};
 
+use super::annotations::Annotations;
 use super::conditions::Conditions;
 use super::exemption::{Allowance, Matched};
+use super::generation::Generation;
+use super::mutation::Mutations;
+use super::targets::Targets;
 use super::validation::Validation;
 use crate::evaluate::{Halt, Scene};
-use crate::{ActivePolicy, FailurePolicy, Needed, Origin, Outcome, Policy, Request, RuleResult, SkipReason};
+use crate::{
+    ActivePolicy, FailurePolicy, Needed, Origin, Outcome, Policy, Problem, Request, Response, RuleResult, SkipReason,
+};
 
 #[derive(Debug)]
 pub(crate) struct CelRule {
+    pub(super) variant: usize,
     pub(super) subject: Subject,
     pub(super) conditions: Conditions,
     pub(super) variables: Variables,
     pub(super) action: Action,
+    pub(super) annotations: Annotations,
 }
 
 /// What `object` is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum Subject {
     Resource,
     /// Any JSON, with no request around it.
     Payload,
+    /// An object in the cluster, with no request around it.
+    Stored,
+    /// Each in turn of the objects that the request's object leads to.
+    Targets(Box<Targets>),
 }
 
 #[derive(Debug)]
 pub(super) enum Action {
     Validate(Validation),
+    Mutate(Mutations),
+    Generate(Generation),
+    /// The conditions are all that there is to evaluate. Exceptions may read the variables too.
+    Delete {
+        variables: Vec<api::Variable>,
+    },
 }
 
 impl CelRule {
@@ -35,14 +54,69 @@ impl CelRule {
         &'p self,
         active: &'p ActivePolicy,
         scene: Scene<'_>,
+        response: &mut Response<'p>,
+    ) -> Result<(), Needed> {
+        let inputs = self.inputs(scene.request);
+        if let Subject::Targets(targets) = &self.subject {
+            return self.run_on_targets(targets, active, inputs, scene, &mut response.results);
+        }
+        let Some(mut result) = self.judge(active, inputs, scene)? else { return Ok(()) };
+        result.variant = self.variant;
+        if let Action::Mutate(_) = self.action {
+            match result.objects.pop() {
+                Some(_) if scene.request.origin == Origin::Scan => {
+                    (result.outcome, result.message) = (Outcome::Fail, "mutation is not applied".into());
+                }
+                patched => response.patched = patched,
+            }
+        }
+        response.results.push(result);
+        Ok(())
+    }
+
+    fn run_on_targets<'p>(
+        &'p self,
+        targets: &'p Targets,
+        active: &'p ActivePolicy,
+        trigger: Inputs<'_>,
+        scene: Scene<'_>,
+        results: &mut Vec<RuleResult<'p>>,
+    ) -> Result<(), Needed> {
+        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, trigger);
+        let found = Halt::split(targets.find(&mut evaluation, scene))?.unwrap_or_else(|cause| {
+            results.push(self.error(active.policy(), &cause));
+            Vec::new()
+        });
+        for (object, target) in found {
+            let inputs = Inputs { object, request: trigger.request, ..Inputs::default() };
+            let Some(mut result) = self.judge(active, inputs, scene)? else { continue };
+            // A test compares a target with what it expects even if nothing has to be written.
+            if scene.request.origin == Origin::CommandLine
+                && result.objects.is_empty()
+                && result.outcome == Outcome::Pass
+            {
+                result.objects.push(object.into());
+            }
+            result.target = Some(Box::new(target));
+            results.push(result);
+        }
+        Ok(())
+    }
+
+    /// The result for one object. That of a mutation holds the changed object.
+    fn judge<'p>(
+        &'p self,
+        active: &'p ActivePolicy,
+        inputs: Inputs<'_>,
+        scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
-        let (policy, inputs) = (active.policy().as_ref(), self.inputs(scene.request));
+        let policy = active.policy().as_ref();
         let matched = Matched::find(&active.exemptions, inputs, scene)?;
-        if let Some(exempt) = matched.full_exemption() {
+        if let Some(exempt) = self.exempt(active, &matched) {
             return Ok(Some(exempt));
         }
-        if let (Some(error), FailurePolicy::Fail) = (&matched.error, policy.failure_policy()) {
-            return Ok(Some(context_error(error)));
+        if let Some(error) = matched.error.as_ref().filter(|_| !self.forgives_conditions(policy)) {
+            return Ok(Some(self.error(policy, error)));
         }
         let allowances = matched.allowances();
         let Some((first, others)) = allowances.split_first() else {
@@ -63,46 +137,105 @@ impl CelRule {
         Ok(result)
     }
 
+    fn exempt<'p>(&self, active: &'p ActivePolicy, matched: &Matched<'p>) -> Option<RuleResult<'p>> {
+        let Action::Delete { .. } = self.action else { return matched.full_exemption() };
+        let policy = active.policy();
+        if !matched.exceptions().is_empty() {
+            return Some(RuleResult { exceptions: matched.exceptions().to_vec(), ..kept(policy) });
+        }
+        // An exception that cannot be tested may be all that keeps this object from being deleted.
+        let (exception, faults) = active.unusable_exceptions().first()?;
+        let cause = format!("failed to compile exception {}: {}", exception.identity().key, Problem::join(faults));
+        Some(self.error(policy, &cause))
+    }
+
     fn run_with<'p>(
         &'p self,
         allowance: &Allowance<'_>,
-        policy: &Policy,
+        policy: &'p Policy,
         inputs: Inputs<'_>,
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let inputs = Inputs { allowed_images: &allowance.images, allowed_values: &allowance.values, ..inputs };
         let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs);
         let origin = scene.request.origin;
-        match Halt::split(self.conditions.hold(&mut evaluation))? {
-            Ok(true) => {}
+        let done = match Halt::split(self.conditions.hold(&mut evaluation))? {
+            Ok(true) => Halt::split(self.act(policy, &mut evaluation, scene))?,
             // At admission an ignored error stays an error, so that the requester is warned of it.
-            Err(error) if policy.failure_policy() == FailurePolicy::Fail || origin == Origin::Admission => {
-                return Ok(Some(context_error(&error)));
+            Err(error) if !self.forgives_conditions(policy) || origin == Origin::Admission => Err(error),
+            _ => return Ok(self.unmatched(policy, origin)),
+        };
+        Ok(Some(done.unwrap_or_else(|cause| self.error(policy, &cause))))
+    }
+
+    fn act<'p: 'a, 'a>(
+        &'p self,
+        policy: &'p Policy,
+        evaluation: &mut Evaluation<'a>,
+        scene: Scene<'a>,
+    ) -> Result<RuleResult<'p>, Halt> {
+        let identity = policy.identity();
+        let (rule, message, objects) = match &self.action {
+            Action::Validate(validation) => return validation.run(&self.annotations, evaluation),
+            Action::Mutate(mutations) => {
+                let changed = mutations.run(&self.subject, identity, evaluation, scene)?;
+                ("", "success", changed.into_iter().map(Document::from).collect())
             }
-            _ if origin == Origin::Scan => return Ok(None),
-            _ => return Ok(Some(RuleResult::new("", Outcome::Skip(SkipReason::Conditions), "skip"))),
-        }
-        match &self.action {
-            Action::Validate(validation) => validation.run(&mut evaluation).map(Some),
+            Action::Generate(generation) => {
+                (identity.name.as_str(), "policy evaluated successfully", generation.run(identity, evaluation, scene)?)
+            }
+            Action::Delete { .. } => (identity.name.as_str(), "resource matched", Vec::new()),
+        };
+        self.annotations.add_to(RuleResult { objects, ..RuleResult::new(rule, Outcome::Pass, message) }, evaluation)
+    }
+
+    fn forgives_conditions(&self, policy: &Policy) -> bool {
+        matches!(self.action, Action::Validate(_)) && policy.failure_policy() == FailurePolicy::Ignore
+    }
+
+    /// The result if a condition is false.
+    fn unmatched<'p>(&self, policy: &'p Policy, origin: Origin) -> Option<RuleResult<'p>> {
+        match self.action {
+            Action::Delete { .. } => Some(kept(policy)),
+            Action::Generate(_) => None,
+            Action::Validate(_) | Action::Mutate(_) => {
+                (origin != Origin::Scan).then(|| RuleResult::new("", Outcome::Skip(SkipReason::Conditions), "skip"))
+            }
         }
     }
 
+    fn error<'p>(&self, policy: &'p Policy, cause: &str) -> RuleResult<'p> {
+        let name = policy.identity().name.as_str();
+        let (rule, step) = match self.action {
+            Action::Validate(_) => ("evaluation", "failed to load context: "),
+            Action::Mutate(_) => ("evaluation", "failed to evaluate policy: "),
+            Action::Generate(_) => (name, "failed to evaluate policy: "),
+            Action::Delete { .. } => (name, ""),
+        };
+        RuleResult::new(rule, Outcome::Error, format!("{step}{cause}"))
+    }
+
     fn inputs<'a>(&self, request: &Request<'a>) -> Inputs<'a> {
-        if self.subject == Subject::Payload {
-            return Inputs { object: request.subject(), ..Inputs::default() };
-        }
         // Kyverno binds the absent object to an empty map, and policies rely on it with `has(oldObject.spec)`.
         let present = |object: Json<'a>| if object.is_null() { Json::Object(Object::EMPTY) } else { object };
-        Inputs {
-            object: present(request.object),
-            old_object: present(request.old_object),
-            request: request.review,
-            namespace: request.namespace,
-            ..Inputs::default()
+        match self.subject {
+            Subject::Payload => Inputs { object: request.subject(), ..Inputs::default() },
+            Subject::Stored => {
+                let namespace = if request.resource.is_namespace() { request.name } else { request.namespace };
+                Inputs { object: request.subject(), namespace, ..Inputs::default() }
+            }
+            Subject::Resource | Subject::Targets(_) => Inputs {
+                object: present(request.object),
+                old_object: present(request.old_object),
+                request: request.review,
+                namespace: request.namespace,
+                ..Inputs::default()
+            },
         }
     }
 }
 
-pub(super) fn context_error(cause: &str) -> RuleResult<'static> {
-    RuleResult::new("evaluation", Outcome::Error, format!("failed to load context: {cause}"))
+/// The result for an object that a DeletingPolicy leaves alone.
+fn kept(policy: &Policy) -> RuleResult<'_> {
+    RuleResult::new(&policy.identity().name, Outcome::Fail, "resource did not match")
 }

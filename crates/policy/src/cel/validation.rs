@@ -5,18 +5,15 @@ use std::borrow::Cow;
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Expect, Program};
 
+use super::annotations::Annotations;
 use super::compiler::Compiler;
-use super::rule::context_error;
 use crate::evaluate::Halt;
 use crate::{Needed, Outcome, RuleResult};
 
 const INDEX_PROPERTY: &str = "cel.validationIndex";
 
 #[derive(Debug)]
-pub(super) struct Validation {
-    checks: Vec<Check>,
-    annotations: Annotations,
-}
+pub(super) struct Validation(Vec<Check>);
 
 #[derive(Debug)]
 struct Check {
@@ -30,16 +27,8 @@ enum Message {
     Expression(Program),
 }
 
-/// `auditAnnotations`, which become the properties of a result.
-#[derive(Debug)]
-pub(super) struct Annotations(Vec<(Box<str>, Program)>);
-
 impl Validation {
-    pub(super) fn compile(
-        compiler: &mut Compiler,
-        checks: &[api::Validation],
-        annotations: &[api::AuditAnnotation],
-    ) -> Self {
+    pub(super) fn compile(compiler: &mut Compiler, checks: &[api::Validation]) -> Self {
         let compile = |(index, check): (usize, &api::Validation)| {
             let field = |name| move || format!("spec.validations[{index}].{name}");
             let expression = compiler.program(field("expression"), &check.expression, Expect::Bool);
@@ -49,17 +38,20 @@ impl Validation {
             };
             Some(Check { expression: expression?, message })
         };
-        let checks = checks.iter().enumerate().filter_map(compile).collect();
-        Validation { checks, annotations: Annotations::compile(compiler, annotations) }
+        Validation(checks.iter().enumerate().filter_map(compile).collect())
     }
 
-    pub(super) fn run<'p: 'a, 'a>(&'p self, evaluation: &mut Evaluation<'a>) -> Result<RuleResult<'p>, Needed> {
-        for (index, check) in self.checks.iter().enumerate() {
+    pub(super) fn run<'p: 'a, 'a>(
+        &'p self,
+        annotations: &'p Annotations,
+        evaluation: &mut Evaluation<'a>,
+    ) -> Result<RuleResult<'p>, Halt> {
+        for (index, check) in self.0.iter().enumerate() {
             let mut result = match Halt::split(evaluation.bool(&check.expression).map_err(Halt::from))? {
                 Ok(true) => continue,
                 Ok(false) => {
                     let failure = RuleResult::new("", Outcome::Fail, check.message(index, evaluation)?);
-                    Halt::split(self.annotations.add_to(failure, evaluation))?.unwrap_or_else(validation_error)
+                    Halt::split(annotations.add_to(failure, evaluation))?.unwrap_or_else(validation_error)
                 }
                 Err(cause) => validation_error(cause),
             };
@@ -68,8 +60,7 @@ impl Validation {
             }
             return Ok(result);
         }
-        let success = self.annotations.add_to(RuleResult::new("", Outcome::Pass, "success"), evaluation);
-        Ok(Halt::split(success)?.unwrap_or_else(|cause| context_error(&cause)))
+        annotations.add_to(RuleResult::new("", Outcome::Pass, "success"), evaluation)
     }
 }
 
@@ -91,30 +82,5 @@ impl Check {
         } else {
             message
         })
-    }
-}
-
-impl Annotations {
-    pub(super) fn compile(compiler: &mut Compiler, annotations: &[api::AuditAnnotation]) -> Self {
-        let compile = |(index, annotation): (usize, &api::AuditAnnotation)| {
-            let field = || format!("spec.auditAnnotations[{index}].valueExpression");
-            let program = compiler.program(field, &annotation.value_expression, Expect::StringOrNull)?;
-            Some((annotation.key.as_str().into(), program))
-        };
-        Annotations(annotations.iter().enumerate().filter_map(compile).collect())
-    }
-
-    /// An annotation that is null or empty is left out.
-    pub(super) fn add_to<'p: 'a, 'a>(
-        &'p self,
-        mut result: RuleResult<'p>,
-        evaluation: &mut Evaluation<'a>,
-    ) -> Result<RuleResult<'p>, Halt> {
-        for (key, program) in &self.0 {
-            let value = Halt::split(evaluation.json(program).map_err(Halt::from))?
-                .map_err(|cause| Halt::Failed(format!("failed to evaluate auditAnnotation '{key}': {cause}")))?;
-            result.properties.extend(value.as_str().filter(|text| !text.is_empty()).map(|text| (&**key, text.into())));
-        }
-        Ok(result)
     }
 }

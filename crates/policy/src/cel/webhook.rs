@@ -53,6 +53,7 @@ impl WebhookSource<'_> {
             fine_grained: exact || timeout.is_some() || conditions.is_some(),
             match_conditions: conditions.unwrap_or_default(),
             exact,
+            reinvoked: false,
             timeout_seconds: timeout.map(|seconds| seconds.clamp(1, 30)),
         }
     }

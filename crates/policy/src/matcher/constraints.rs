@@ -8,7 +8,7 @@ use super::resource_rule::ResourceRule;
 use super::selector::Selector;
 use super::{IndexKey, labels, namespace_labels};
 use crate::evaluate::{Halt, Scene};
-use crate::{Operation, Problem, ResourceType, Severity};
+use crate::{Operation, Origin, Problem, ResourceType, Severity};
 
 #[derive(Debug)]
 pub(crate) struct Constraints {
@@ -17,6 +17,7 @@ pub(crate) struct Constraints {
     excluded: Vec<ResourceRule>,
     namespaces: Result<Selector, String>,
     objects: Result<Selector, String>,
+    or_untyped: bool,
 }
 
 impl Constraints {
@@ -54,7 +55,13 @@ impl Constraints {
             excluded,
             namespaces: selector("namespaceSelector", source.namespace_selector.as_ref()),
             objects: selector("objectSelector", source.object_selector.as_ref()),
+            or_untyped: false,
         }
+    }
+
+    /// Also matches whatever JSON the command line is given that is no Kubernetes object.
+    pub(crate) fn or_untyped(self) -> Self {
+        Constraints { or_untyped: true, ..self }
     }
 
     /// Ephemeral containers are added through a subresource, which a rule on `pods` alone would never see.
@@ -64,6 +71,10 @@ impl Constraints {
 
     pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
         let request = scene.request;
+        let untyped = || request.resource.version.is_empty() || request.resource.kind.is_empty();
+        if self.or_untyped && request.origin == Origin::CommandLine && untyped() {
+            return Ok(true);
+        }
         let included = self.rules.is_empty() || self.rules.iter().any(|rule| rule.matches(request));
         if !included || self.excluded.iter().any(|rule| rule.matches(request)) {
             return Ok(false);
@@ -88,7 +99,7 @@ impl Constraints {
     }
 
     pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
-        if self.rules.is_empty() {
+        if self.rules.is_empty() || self.or_untyped {
             vec![IndexKey::Any]
         } else {
             self.rules.iter().flat_map(ResourceRule::index_keys).collect()

@@ -1,8 +1,8 @@
 //! Changes to JSON values. Each copies only the path that it changes, and shares the rest with its input.
 
+pub(crate) mod apply_configuration;
 pub(crate) mod budget;
 mod diff;
-#[allow(dead_code)]
 pub(crate) mod json_patch;
 
 mod merge;
@@ -13,6 +13,7 @@ pub(crate) mod strategic;
 pub(crate) mod text;
 
 pub use diff::diff;
+pub(crate) use diff::same;
 pub(crate) use json_patch::PatchError;
 
 #[cfg(test)]

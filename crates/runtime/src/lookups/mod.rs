@@ -197,6 +197,7 @@ impl Sources {
             }
             // Entries are not built yet, so each is missing.
             Lookup::GlobalContext { .. } => Document::default(),
+            Lookup::Schema { .. } => return Err(Failure::Other("reading schemas is not built yet".into())),
             Lookup::Image { .. } => return Err(Failure::Other("reading image registries is not built yet".into())),
         };
         Ok(Arc::new(document))

@@ -1,0 +1,47 @@
+//! GeneratingPolicy and NamespacedGeneratingPolicy.
+
+use ephor_api::cel::{GeneratingPolicySpec, MatchCondition};
+use ephor_json::Json;
+
+use super::generation::Generation;
+use super::parts::{CONDITIONS, Parts};
+use super::rule::{Action, Subject};
+use crate::problem::read_spec;
+use crate::rule::Enforcement;
+use crate::{FailurePolicy, Policy, Problem, Stage};
+
+pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
+    let spec: GeneratingPolicySpec = read_spec(object)?;
+    let evaluation = spec.evaluation.clone().unwrap_or_default();
+    policy.admission = evaluation.admission.unwrap_or_default().enabled;
+    policy.background = false;
+    policy.failure_policy = FailurePolicy::Ignore;
+    let parts = Parts {
+        stage: Stage::Generate,
+        enforcement: Enforcement::default(),
+        constraints: spec.match_constraints.as_ref(),
+        conditions: &spec.match_conditions,
+        conditions_field: CONDITIONS,
+        variables: &spec.variables,
+        annotations: &spec.audit_annotations,
+        configuration: spec.webhook_configuration.as_ref(),
+    };
+    let matcher = parts.matcher(&mut policy.problems);
+    parts.add_rule(policy, matcher, |compiler| {
+        (Subject::Resource, Action::Generate(Generation::compile(compiler, &spec.generate)))
+    });
+
+    // Generated objects may have to follow a trigger that changes, stops matching or goes away.
+    let synchronizes = evaluation.synchronize.is_some_and(|switch| switch.enabled);
+    let on_create = |MatchCondition { name, expression }: &MatchCondition| MatchCondition {
+        name: name.clone(),
+        expression: format!("request.operation != 'CREATE' || ({expression})"),
+    };
+    let relaxed: Vec<MatchCondition> = spec.match_conditions.iter().map(on_create).collect();
+    Parts { conditions: if synchronizes { &relaxed } else { parts.conditions }, ..parts }
+        .add_webhook(policy, Vec::new());
+    for rule in policy.webhooks.iter_mut().flat_map(|webhook| &mut webhook.rules) {
+        rule.operations = Some(["CONNECT", "CREATE", "DELETE", "UPDATE"].map(String::from).into());
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! The action of a MutatingPolicy: patches in order, each on the result of the last.
+
+use ephor_api::cel as api;
+use ephor_cel::{Evaluation, Expect, Program};
+use ephor_json::Json;
+use ephor_lookup::Lookup;
+
+use super::ask;
+use super::compiler::Compiler;
+use super::rule::Subject;
+use crate::evaluate::{Halt, Scene};
+use crate::patch::apply_configuration::{self, Atomics};
+use crate::patch::budget::Budget;
+use crate::patch::json_patch::{self, Dialect, PatchError};
+use crate::patch::same;
+use crate::schema::Shape;
+use crate::{Identity, Problem};
+
+const PATCH_TYPES: [&str; 2] = ["ApplyConfiguration", "JSONPatch"];
+const NAMESPACE: &[&str] = &["metadata", "namespace"];
+
+#[derive(Debug)]
+pub(super) struct Mutations {
+    patches: Vec<Patch>,
+    atomics: Atomics,
+}
+
+#[derive(Debug)]
+enum Patch {
+    ApplyConfiguration(Program),
+    Json(Program),
+}
+
+impl Mutations {
+    pub(super) fn compile(compiler: &mut Compiler, mutations: &[api::Mutation], server_side: bool) -> Self {
+        let patches =
+            mutations.iter().enumerate().filter_map(|(index, source)| Patch::compile(compiler, index, source));
+        Mutations { patches: patches.collect(), atomics: if server_side { Atomics::Replace } else { Atomics::Refuse } }
+    }
+
+    /// The patched object, if it differs. It is also the evaluation's `object` from here on.
+    pub(super) fn run<'a>(
+        &'a self,
+        subject: &Subject,
+        policy: &Identity,
+        evaluation: &mut Evaluation<'a>,
+        scene: Scene<'a>,
+    ) -> Result<Option<Json<'a>>, Halt> {
+        let is_target = matches!(subject, Subject::Targets(_));
+        // A DELETE has no object, and the API server refuses a patch for it.
+        if !is_target && scene.request.object.is_null() {
+            return Ok(None);
+        }
+        let (original, mut budget) = (evaluation.inputs_mut().object, Budget::default());
+        let mut object = original;
+        for patch in &self.patches {
+            object = match patch {
+                Patch::Json(program) => apply_operations(object, evaluation.json(program)?, &mut budget, scene)?,
+                Patch::ApplyConfiguration(program) => self
+                    .merge(object, evaluation.json(program)?, &mut budget, scene)
+                    .map_err(|halt| halt.within("error applying patch"))?,
+            };
+            evaluation.inputs_mut().object = object;
+        }
+        // A target is written to the place that it names, which has to be the one that it was read from.
+        let fixed: &[&[&str]] = match (is_target, policy.namespace.is_empty()) {
+            (true, _) => &[&["apiVersion"], &["kind"], &["metadata", "name"], NAMESPACE],
+            (false, false) => &[NAMESPACE],
+            (false, true) => &[],
+        };
+        if let Some(path) = fixed.iter().find(|path| object.text_at(path) != original.text_at(path)) {
+            return Err(Halt::Failed(format!("the mutations may not change {}", path.join("."))));
+        }
+        Ok(Some(object).filter(|&object| !same(object, original)))
+    }
+
+    fn merge<'a>(
+        &self,
+        object: Json<'a>,
+        patch: Json<'a>,
+        budget: &mut Budget,
+        scene: Scene<'a>,
+    ) -> Result<Json<'a>, Halt> {
+        let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
+        let table = ask(scene, Lookup::Schema { api_version: api_version.into(), kind: kind.into() })
+            .map_err(|halt| halt.within(format_args!("failed to get the schema of {kind} in {api_version}")))?;
+        let shape = Shape::of_kind(table, api_version, kind).ok_or_else(|| {
+            Halt::Failed(format!("there is no schema for {kind} in {api_version}; an ApplyConfiguration needs its CRD"))
+        })?;
+        let patch =
+            patch.as_object().unwrap_or_default().without(scene.arena, "apiVersion").without(scene.arena, "kind");
+        apply_configuration::apply(scene.arena, shape, object, Json::Object(patch), self.atomics, budget)
+            .map_err(|error| Halt::Failed(error.to_string()))
+    }
+}
+
+fn apply_operations<'a>(
+    object: Json<'a>,
+    operations: Json<'a>,
+    budget: &mut Budget,
+    scene: Scene<'a>,
+) -> Result<Json<'a>, Halt> {
+    match json_patch::apply(scene.arena, object, operations.as_array().unwrap_or_default(), Dialect::Cel, budget) {
+        Ok(patched @ Json::Object(_)) => Ok(patched),
+        Ok(_) => Err(Halt::Failed("JSON Patch: the result is not an object".into())),
+        Err(PatchError::TestFailed { .. }) => Ok(object),
+        Err(error) => Err(Halt::Failed(format!("JSON Patch: {error}"))),
+    }
+}
+
+impl Patch {
+    fn compile(compiler: &mut Compiler, index: usize, mutation: &api::Mutation) -> Option<Self> {
+        let field = |name: &str| format!("spec.mutations[{index}].{name}");
+        let (name, source, expect, make): (_, _, _, fn(Program) -> Patch) = match mutation.patch_type.as_str() {
+            "ApplyConfiguration" => {
+                ("applyConfiguration", &mutation.apply_configuration, Expect::Object, Patch::ApplyConfiguration)
+            }
+            "JSONPatch" => ("jsonPatch", &mutation.json_patch, Expect::JsonPatch, Patch::Json),
+            other => {
+                compiler.fault(Problem::unsupported(field("patchType"), other, &PATCH_TYPES));
+                return None;
+            }
+        };
+        let Some(source) = source else {
+            let detail = format!("must be specified when patchType is {}", mutation.patch_type);
+            compiler.fault(Problem::required(field(name), &detail));
+            return None;
+        };
+        compiler.program(|| field(name) + ".expression", &source.expression, expect).map(make)
+    }
+}
