@@ -93,7 +93,8 @@ impl Discovery {
         Ok(None)
     }
 
-    async fn no_older_than(&self, age: Duration, api_version: &str) -> kube::Result<Resources> {
+    /// As [`Discovery::resources`], for a caller that has reason to expect a change.
+    pub async fn no_older_than(&self, age: Duration, api_version: &str) -> kube::Result<Arc<[Resource]>> {
         if let Some((_, resources)) = self.versions.lock().get(api_version).filter(|(read, _)| read.elapsed() < age) {
             return Ok(Arc::clone(resources));
         }

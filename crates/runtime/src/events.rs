@@ -18,9 +18,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::metrics::Metric;
+use crate::redact::without_secret_data;
 use crate::settings::LiveSettings;
 use crate::throttle::Throttle;
-use crate::{Causes, Process, client, without_secret_data};
+use crate::{Causes, Process, client};
 
 const LONGEST_NOTE: usize = 1024;
 const SERIES_UPDATE: Duration = Duration::from_secs(5);

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, Args, Command, Parser, ValueEnum};
 
 use crate::outbound::{Allowed, Blocked};
+pub use crate::reporting::ReportingFlags;
 
 /// The flags of every controller.
 #[derive(Args, Clone, Debug)]
@@ -86,29 +87,6 @@ pub struct ProcessFlags {
     /// The one namespace whose PolicyExceptions count, or `*`
     #[arg(long, default_value = "")]
     pub(crate) exception_namespace: String,
-}
-
-/// Which results reach the reports.
-#[derive(Args, Clone, Debug)]
-#[command(rename_all = "camelCase", about = None, long_about = None)]
-pub struct ReportingFlags {
-    /// The rule types that are reported
-    #[arg(long, value_delimiter = ',', action = ArgAction::Set)]
-    #[arg(default_value = "validate,mutate,mutateExisting,generate,imageVerify")]
-    #[arg(value_parser = ["validate", "mutate", "mutateExisting", "generate", "imageVerify", ""])]
-    enable_reporting: Vec<String>,
-    /// The results that are reported
-    #[arg(long, value_delimiter = ',', action = ArgAction::Set, default_value = "pass,fail,error,warn,skip")]
-    #[arg(value_parser = ["pass", "fail", "error", "warn", "skip", ""])]
-    allowed_results: Vec<String>,
-}
-
-impl ReportingFlags {
-    /// Whether a result such as `fail`, of a rule type such as `validate`, is reported.
-    pub fn keeps(&self, rule_type: &str, result: &str) -> bool {
-        self.enable_reporting.iter().any(|kept| kept == rule_type)
-            && self.allowed_results.iter().any(|kept| kept == result)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -18,6 +18,7 @@ mod outbound;
 pub mod policies;
 mod process;
 mod redact;
+mod reporting;
 pub mod server;
 pub mod settings;
 mod throttle;
@@ -28,7 +29,6 @@ pub use logs::Causes;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;
 pub use process::{Gate, Identity, Process, run};
-pub use redact::without_secret_data;
 
 /// Why a controller could not start.
 #[derive(Debug, thiserror::Error)]

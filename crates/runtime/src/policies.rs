@@ -58,6 +58,11 @@ impl Policies {
         Policies { snapshot, stored }
     }
 
+    /// `None` until every kind has been listed.
+    pub fn current(&self) -> Option<Arc<PolicySet>> {
+        self.snapshot.borrow().clone()
+    }
+
     /// The next snapshot that this clone has not been given. The first call gives the current one.
     pub async fn changed(&mut self) -> Arc<PolicySet> {
         while self.snapshot.changed().await.is_ok() {

@@ -11,7 +11,7 @@ use crate::certificates::decode;
 const SHORTEST: usize = 4;
 
 /// The text, unless it holds a value of the Secret that the request is about, encoded or plain.
-pub fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, str> {
+pub(crate) fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, str> {
     if request.resource.plural != "secrets" || !request.resource.group.is_empty() {
         return text.into();
     }
@@ -19,7 +19,7 @@ pub fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, 
     let quotes = |value: &str| value.len() >= SHORTEST && text.contains(value);
     let mut values = data.flat_map(|data| data.iter()).filter_map(|(_, value)| Json::as_str(value));
     match values.any(|value| quotes(value) || quotes(String::from_utf8_lossy(&decode(value)).trim())) {
-        true => "(withheld, as it quotes the Secret's data)".into(),
+        true => Cow::Owned("(withheld, as it quotes the Secret's data)".into()),
         false => text.into(),
     }
 }

@@ -10,10 +10,12 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Object
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
+use percent_encoding::utf8_percent_encode;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::Causes;
+use crate::lookups::ESCAPED;
 
 const PAGE_SIZE: u32 = 200;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -86,6 +88,21 @@ impl Source {
     /// For single reads and writes of these objects.
     pub fn api(&self, client: &Client) -> Api<DynamicObject> {
         self.api_of(client)
+    }
+
+    /// Builds requests on these objects, for a caller that has its own use for the body or the reply.
+    pub fn requests(&self) -> kube::core::Request {
+        kube::core::Request::new(DynamicObject::url_path(&self.resource, self.namespace.as_deref()))
+    }
+
+    /// One object as it now is, in the form that a watch would give it.
+    pub async fn get(&self, client: &Client, name: &str) -> kube::Result<Option<Document>> {
+        let name = utf8_percent_encode(name, ESCAPED).to_string();
+        Ok(if self.metadata_only {
+            self.api_of::<Raw<true>>(client).get_opt(&name).await?.map(|raw| raw.document(&self.resource))
+        } else {
+            self.api_of::<Raw<false>>(client).get_opt(&name).await?.map(|raw| raw.document(&self.resource))
+        })
     }
 
     /// An empty object of this type, to be filled and created.

@@ -5,11 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use ephor_api::report::{EphemeralReportSpec, PolicyResult, Summary};
 use ephor_formats::names::is_label_value;
-use ephor_policy::{Operation, Request, Response};
+use ephor_policy::{Operation, Request, Response, Stage};
 use ephor_runtime::events::Reference;
 use ephor_runtime::metrics::Metric;
 use ephor_runtime::watch::Source;
-use ephor_runtime::{Causes, Mirror, Process, without_secret_data};
+use ephor_runtime::{Causes, Mirror, Process};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta, PostParams};
 use serde_json::json;
@@ -51,16 +51,11 @@ impl Reports {
             return;
         }
         let mut results = Vec::new();
-        for Response { policy, results: all, .. } in responses.iter().filter(|response| response.policy.is_reported()) {
-            for result in all.iter().filter(|result| result.admission_only) {
-                if self.flags.reporting.keeps("validate", policy.reported_outcome(result).as_str()) {
-                    let mut entry = policy.report_entry(result, jiff::Timestamp::now());
-                    for text in entry.properties.values_mut().chain([&mut entry.message]) {
-                        *text = without_secret_data(request, text).into_owned();
-                    }
-                    results.push(entry);
-                }
-            }
+        for Response { policy, results: all, .. } in responses {
+            let unscanned = all.iter().filter(|result| result.admission_only);
+            results.extend(
+                unscanned.filter_map(|result| self.flags.reporting.entry(request, Stage::Validate, policy, result)),
+            );
         }
         if let Some(report) = Report::new(request, results) {
             OFFERED.add(CIRCUIT, 1.0);

@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use self::paths::is_api_version;
+pub(crate) use self::paths::{ESCAPED, is_api_version};
 use crate::discovery::Discovery;
 use crate::outbound::{Outbound, read_text};
 use crate::{Causes, Namespaces, Process, metrics, namespaces};

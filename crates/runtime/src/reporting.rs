@@ -1,0 +1,52 @@
+//! Which results reach the reports, for admission and scans alike.
+
+use clap::{ArgAction, Args};
+use ephor_api::report::PolicyResult;
+use ephor_policy::{Policy, Request, RuleResult, Stage};
+
+use crate::redact::without_secret_data;
+
+/// Which results reach the reports.
+#[derive(Args, Clone, Debug)]
+#[command(rename_all = "camelCase", about = None, long_about = None)]
+pub struct ReportingFlags {
+    /// The rule types that are reported
+    #[arg(long, value_delimiter = ',', action = ArgAction::Set)]
+    #[arg(default_value = "validate,mutate,mutateExisting,generate,imageVerify")]
+    #[arg(value_parser = ["validate", "mutate", "mutateExisting", "generate", "imageVerify", ""])]
+    enable_reporting: Vec<String>,
+    /// The results that are reported
+    #[arg(long, value_delimiter = ',', action = ArgAction::Set, default_value = "pass,fail,error,warn,skip")]
+    #[arg(value_parser = ["pass", "fail", "error", "warn", "skip", ""])]
+    allowed_results: Vec<String>,
+}
+
+impl ReportingFlags {
+    /// A result as reports show it, unless a flag or the policy's label keeps it out.
+    pub fn entry(
+        &self,
+        request: &Request<'_>,
+        stage: Stage,
+        policy: &Policy,
+        result: &RuleResult<'_>,
+    ) -> Option<PolicyResult> {
+        let rule_type = match stage {
+            Stage::Mutate => "mutate",
+            Stage::Validate => "validate",
+            Stage::MutateExisting => "mutateExisting",
+            Stage::Generate => "generate",
+            Stage::Delete => return None,
+        };
+        let outcome = policy.reported_outcome(result).as_str();
+        let is_kept = policy.is_reported()
+            && self.enable_reporting.iter().any(|kept| kept == rule_type)
+            && self.allowed_results.iter().any(|kept| kept == outcome);
+        let mut entry = is_kept.then(|| policy.report_entry(result, jiff::Timestamp::now()))?;
+        for text in entry.properties.values_mut().chain([&mut entry.message]) {
+            if let std::borrow::Cow::Owned(withheld) = without_secret_data(request, text) {
+                *text = withheld;
+            }
+        }
+        Some(entry)
+    }
+}
