@@ -1,0 +1,78 @@
+//! Starts the parts: those that every replica keeps warm, and those of one term as leader.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use ephor_runtime::discovery::Discovery;
+use ephor_runtime::events::Events;
+use ephor_runtime::lookups::Lookups;
+use ephor_runtime::policies::Policies;
+use ephor_runtime::settings::LiveSettings;
+use ephor_runtime::{Namespaces, Process, StartError};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::dependencies::Dependencies;
+use crate::flags::Flags;
+use crate::planner::Planner;
+use crate::work::Inboxes;
+use crate::worker::Worker;
+use crate::{ephemeral, feeds};
+
+const LEASE: &str = "kyverno-reports-controller";
+
+/// What lasts as long as the process.
+pub(crate) struct Controller {
+    pub(crate) process: Process,
+    pub(crate) flags: Flags,
+    pub(crate) settings: LiveSettings,
+    pub(crate) policies: Policies,
+    pub(crate) discovery: Discovery,
+    pub(crate) lookups: Lookups,
+    pub(crate) events: Events,
+    pub(crate) dependencies: Dependencies,
+    pub(crate) evaluations: Semaphore,
+}
+
+pub(crate) async fn run(process: Process, flags: Flags) -> Result<(), StartError> {
+    let (settings, namespaces) = (LiveSettings::start(&process), Namespaces::start(&process));
+    let discovery = Discovery::start(&process);
+    let controller = Arc::new(Controller {
+        policies: Policies::start(&process),
+        lookups: Lookups::new(&process, namespaces.clone(), discovery.clone()),
+        events: Events::start(&process, settings.clone(), "kyverno-scan"),
+        dependencies: Dependencies::new(&process, namespaces),
+        evaluations: Semaphore::new(flags.background_scan_workers.get().into()),
+        process: process.clone(),
+        flags,
+        settings,
+        discovery,
+    });
+    process.serve_probes().await?;
+    process.lead(LEASE, || term(Arc::clone(&controller))).await;
+    Ok(())
+}
+
+/// Dropping this stops every task of the term. The next one starts from what the API server holds.
+async fn term(controller: Arc<Controller>) -> Infallible {
+    let mut tasks = JoinSet::new();
+    let (inboxes, receivers) = Inboxes::new(controller.flags.aggregation_workers);
+    let planner = Planner::start(Arc::clone(&controller), inboxes.clone()).await;
+    let plans: watch::Receiver<_> = planner.plans();
+    for inbox in receivers {
+        tasks.spawn(Worker::new(Arc::clone(&controller), plans.clone()).run(inbox));
+    }
+    // Scans wait for the existing reports, or a restart would try to create each of them again.
+    for namespaced in [true, false] {
+        let (listed, is_listed) = oneshot::channel();
+        tasks.spawn(feeds::reports(controller.process.client().clone(), namespaced, inboxes.clone(), listed));
+        is_listed.await.ok();
+    }
+    for namespaced in [true, false] {
+        tasks.spawn(ephemeral::merge(Arc::clone(&controller), namespaced, plans.clone(), inboxes.clone()));
+    }
+    tokio::select! {
+        never = planner.run() => never,
+        never = controller.dependencies.follow(&inboxes) => never,
+    }
+}

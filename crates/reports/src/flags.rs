@@ -1,0 +1,59 @@
+//! The command line.
+
+use std::num::NonZeroU8;
+use std::time::Duration;
+
+use clap::Parser;
+use ephor_runtime::flags::{Inert, ProcessFlags, ReportingFlags, period};
+
+/// Keeps a PolicyReport or ClusterPolicyReport for each object that a policy matches.
+#[derive(Debug, Parser)]
+#[command(name = "ephor-reports", version, rename_all = "camelCase")]
+#[command(mut_arg("client_rate_limit_qps", |flag| flag.default_value("300")))]
+#[command(mut_arg("client_rate_limit_burst", |flag| flag.default_value("300")))]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    pub(crate) process: ProcessFlags,
+    #[command(flatten)]
+    pub(crate) reporting: ReportingFlags,
+    /// Also report on objects that have not changed since the policy did
+    #[arg(long, default_value = "true")]
+    pub(crate) background_scan: bool,
+    /// How often everything is evaluated again, for results that depend on the clock or on outside data
+    #[arg(long, default_value = "1h", value_parser = period)]
+    pub(crate) background_scan_interval: Duration,
+    /// Objects that are evaluated at once
+    #[arg(long, default_value = "2")]
+    pub(crate) background_scan_workers: NonZeroU8,
+    /// Reports that are written at once
+    #[arg(long, default_value = "10")]
+    pub(crate) aggregation_workers: NonZeroU8,
+    /// Report on objects that the ConfigMap's resourceFilters hide from admission
+    #[arg(long, default_value = "true")]
+    pub(crate) skip_resource_filters: bool,
+    /// Merge the results that only admission can know into reports
+    #[arg(long, default_value = "true")]
+    pub(crate) admission_reports: bool,
+    /// Store the results of scans; without it they give only events and metrics
+    #[arg(long, default_value = "true")]
+    pub(crate) policy_reports: bool,
+    /// Write reports at all
+    #[arg(long, default_value = "true")]
+    pub(crate) aggregate_reports: bool,
+}
+
+pub(crate) const INERT: &[Inert] = &[
+    Inert { reason: "scans write no ephemeral reports", flags: &[("maxBackgroundReports", &["10000"])] },
+    Inert {
+        reason: "the controller waits for missing CRDs, and never exits over them",
+        flags: &[("reportsCRDsSanityChecks", &["true", "false"])],
+    },
+    Inert { reason: "openreports.io is not built yet", flags: &[("openreportsEnabled", &["false"])] },
+    Inert {
+        reason: "reports on Kubernetes' own admission policies are not built yet",
+        flags: &[
+            ("validatingAdmissionPolicyReports", &["true", "false"]),
+            ("mutatingAdmissionPolicyReports", &["false"]),
+        ],
+    },
+];

@@ -1,0 +1,213 @@
+//! Which types are scanned under one snapshot of the policies.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ephor_api::report::PolicyResult;
+use ephor_policy::{ActivePolicy, Policy, PolicySet, ResourceType};
+use ephor_runtime::discovery::Resource;
+
+use crate::work::Subject;
+
+/// Reports on these would feed on themselves, since writing a report makes more of them.
+const NEVER_REPORTED: [(&str, &str); 5] = [
+    ("", "events"),
+    ("events.k8s.io", "*"),
+    ("openreports.io", "*"),
+    ("reports.kyverno.io", "*"),
+    ("wgpolicyk8s.io", "*"),
+];
+
+pub(crate) struct Plan {
+    pub(crate) policies: Arc<PolicySet>,
+    /// Changes when a policy is removed or edited, which may outdate the results that came from admission.
+    pub(crate) epoch: u32,
+    /// Every type that the cluster serves, by kind. Several groups may use one kind.
+    types: HashMap<String, Vec<Arc<ObjectType>>>,
+    /// By the `policy` of their results.
+    reported: HashMap<String, Vec<Arc<Policy>>>,
+}
+
+/// A kind, in whatever version.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct ObjectType {
+    pub(crate) preferred: Resource,
+    /// The versions that policies ask for. The first is watched, and the others are read when an object changes.
+    pub(crate) scanned: Vec<Resource>,
+}
+
+impl Plan {
+    /// `resources` has each kind's versions in order of preference.
+    pub(crate) fn new(policies: Arc<PolicySet>, resources: &[Resource], previous: Option<&Plan>) -> Self {
+        let mut reported: HashMap<String, Vec<Arc<Policy>>> = HashMap::new();
+        for policy in policies.policies().iter().map(|active| active.policy()).filter(|policy| policy.is_reported()) {
+            reported.entry(policy.identity().key.clone()).or_default().push(Arc::clone(policy));
+        }
+        let mut versions: HashMap<(&str, &str), Vec<&Resource>> = HashMap::new();
+        for resource in resources.iter().filter(|resource| is_reportable(resource)) {
+            versions.entry((&resource.group, &resource.kind)).or_default().push(resource);
+        }
+        let mut types: HashMap<String, Vec<Arc<ObjectType>>> = HashMap::new();
+        for ((_, kind), versions) in versions {
+            let object_type = ObjectType::new(&versions, reported.values().flatten());
+            types.entry(kind.into()).or_default().extend(object_type.map(Arc::new));
+        }
+        let is_kept = |old: &Arc<Policy>| {
+            reported.get(&old.identity().key).is_some_and(|named| named.iter().any(|new| Arc::ptr_eq(old, new)))
+        };
+        let epoch = previous.map_or(0, |previous| {
+            previous.epoch.wrapping_add(u32::from(!previous.reported.values().flatten().all(is_kept)))
+        });
+        Plan { policies, epoch, types, reported }
+    }
+
+    pub(crate) fn scanned_types(&self) -> impl Iterator<Item = &Arc<ObjectType>> {
+        self.types.values().flatten().filter(|object_type| !object_type.scanned.is_empty())
+    }
+
+    /// `None` if discovery does not know it, which may only mean that its API service is down.
+    pub(crate) fn type_of(&self, subject: &Subject) -> Option<&Arc<ObjectType>> {
+        self.types.get(&*subject.kind)?.iter().find(|object_type| object_type.is_type_of(subject))
+    }
+
+    /// Whether this result came from admission and its rule still stands, so that a scan must leave it in place.
+    pub(crate) fn keeps(&self, result: &PolicyResult, object_type: &ObjectType) -> bool {
+        let resource = object_type.scanned.first().unwrap_or(&object_type.preferred);
+        self.reported.get(&result.policy).into_iter().flatten().any(|policy| {
+            policy.kind().report_source() == result.source
+                && policy.reports_from_admission(&result.rule, resource_type(resource))
+                && object_type
+                    .scanned
+                    .iter()
+                    .all(|version| policy.reports_from_admission(&result.rule, resource_type(version)))
+        })
+    }
+
+    /// Whether a scan of this type under `self` is sure to give what it gave under `other`.
+    pub(crate) fn scans_alike(&self, other: &Plan, object_type: &ObjectType) -> bool {
+        let inputs = |plan: &Plan| -> Vec<*const ()> {
+            let policies = plan.policies.policies().iter().filter(|active| object_type.is_scanned_by(active.policy()));
+            policies.flat_map(|active| addresses(active)).collect()
+        };
+        inputs(self) == inputs(other)
+    }
+}
+
+/// An unchanged policy or exception keeps its allocation from one snapshot to the next.
+fn addresses(active: &ActivePolicy) -> impl Iterator<Item = *const ()> {
+    let exceptions = active.exceptions().map(|exception| Arc::as_ptr(exception).cast());
+    [Arc::as_ptr(active.policy()).cast()].into_iter().chain(exceptions)
+}
+
+impl ObjectType {
+    fn new<'a>(versions: &[&Resource], policies: impl Iterator<Item = &'a Arc<Policy>>) -> Option<Self> {
+        let watchable = || versions.iter().copied().filter(|version| version.watchable);
+        let wanted: Vec<&Resource> =
+            policies.filter_map(|policy| watchable().find(|version| policy.scans(resource_type(version)))).collect();
+        let scanned = watchable().filter(|version| wanted.contains(version)).cloned().collect();
+        Some(ObjectType { preferred: (*versions.first()?).clone(), scanned })
+    }
+
+    pub(crate) fn is_type_of(&self, subject: &Subject) -> bool {
+        self.preferred.kind == *subject.kind && self.preferred.group == subject.group()
+    }
+
+    /// The version in which this policy sees these objects.
+    pub(crate) fn version_for(&self, policy: &Policy) -> Option<&Resource> {
+        self.scanned.iter().find(|version| policy.is_reported() && policy.scans(resource_type(version)))
+    }
+
+    fn is_scanned_by(&self, policy: &Policy) -> bool {
+        self.version_for(policy).is_some()
+    }
+}
+
+fn is_reportable(resource: &Resource) -> bool {
+    let is =
+        |(group, plural): &(&str, &str)| resource.group == *group && (*plural == "*" || resource.plural == *plural);
+    !resource.plural.contains('/') && !NEVER_REPORTED.iter().any(is)
+}
+
+fn resource_type(resource: &Resource) -> ResourceType<'_> {
+    ResourceType { group: &resource.group, version: &resource.version, plural: &resource.plural, kind: &resource.kind }
+}
+
+#[cfg(test)]
+mod tests {
+    use ephor_json::Document;
+    use ephor_policy::Options;
+    use serde_json::json;
+
+    use super::*;
+
+    fn policy(name: &str, version: &str, resource: &str, background: bool) -> Arc<Policy> {
+        let rule =
+            json!({"apiGroups": ["*"], "apiVersions": [version], "resources": [resource], "operations": ["CREATE"]});
+        let object = json!({
+            "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": name},
+            "spec": {"matchConstraints": {"resourceRules": [rule]}, "evaluation": {"background": {"enabled": background}}},
+        });
+        Arc::new(Policy::compile(Document::encode(&object).unwrap().root(), &Options::default()).unwrap())
+    }
+
+    fn plan(policies: &[&Arc<Policy>], previous: Option<&Plan>) -> Plan {
+        let served = [
+            ("", "v1", "pods"),
+            ("", "v1", "pods/status"),
+            ("", "v1", "events"),
+            ("a", "v2", "scalers"),
+            ("a", "v1", "scalers"),
+        ];
+        let resources = served.map(|(group, version, plural)| Resource {
+            group: group.into(),
+            version: version.into(),
+            kind: plural.into(),
+            plural: plural.into(),
+            namespaced: true,
+            watchable: true,
+        });
+        Plan::new(Arc::new(PolicySet::new(policies.iter().copied().cloned(), [])), &resources, previous)
+    }
+
+    fn scanned(plan: &Plan) -> Vec<String> {
+        let versions = plan.scanned_types().flat_map(|object_type| &object_type.scanned);
+        let mut names: Vec<String> =
+            versions.map(|resource| format!("{}.{}", resource.plural, resource.version)).collect();
+        names.sort();
+        names
+    }
+
+    #[test]
+    fn each_type_is_scanned_in_the_versions_that_policies_name() {
+        let (all, old) = (policy("all", "*", "*/*", true), policy("old", "v1", "scalers", true));
+        assert_eq!(scanned(&plan(&[&all], None)), ["pods.v1", "scalers.v2"]);
+        assert_eq!(scanned(&plan(&[&old], None)), ["scalers.v1"]);
+        assert_eq!(scanned(&plan(&[&all, &old], None)), ["pods.v1", "scalers.v1", "scalers.v2"]);
+        assert_eq!(scanned(&plan(&[&policy("off", "*", "*", false)], None)), [""; 0]);
+    }
+
+    #[test]
+    fn a_change_touches_only_the_types_that_it_is_about() {
+        let (pods, scalers) = (policy("pods", "*", "pods", true), policy("scalers", "*", "scalers", true));
+        let before = plan(&[&pods], None);
+        let after = plan(&[&pods, &scalers], Some(&before));
+        assert!(after.scans_alike(&before, &after.types["pods"][0]));
+        assert!(!after.scans_alike(&before, &after.types["scalers"][0]));
+        assert_eq!(after.epoch, before.epoch);
+        assert_ne!(plan(&[&pods], Some(&after)).epoch, after.epoch);
+    }
+
+    #[test]
+    fn only_results_of_standing_admission_rules_are_kept() {
+        let plan = plan(&[&policy("scanned", "*", "pods", true), &policy("admitted", "*", "pods", false)], None);
+        let kept = ["scanned", "admitted", "deleted"].map(|name| {
+            let result = PolicyResult {
+                policy: name.into(),
+                source: "KyvernoValidatingPolicy".into(),
+                ..PolicyResult::default()
+            };
+            plan.keeps(&result, &plan.types["pods"][0])
+        });
+        assert_eq!(kept, [false, true, false]);
+    }
+}

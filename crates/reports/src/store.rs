@@ -1,0 +1,111 @@
+//! Reads and writes PolicyReports and ClusterPolicyReports, in the shape that Kyverno gives them.
+
+use ephor_api::report::{ClusterPolicyReport, PolicyReport, PolicyResult, Summary};
+use ephor_runtime::watch::Source;
+use http::HeaderValue;
+use http::header::ACCEPT;
+use k8s_openapi::Resource;
+use kube::Client;
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::work::Subject;
+
+pub(crate) const MANAGED: &str = "app.kubernetes.io/managed-by=kyverno";
+/// Spares the API server writing the whole report back, and us reading it.
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// The report of one object. Both scopes have the same fields, so both are read as a [`PolicyReport`].
+pub(crate) struct Store<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) subject: &'a Subject,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    metadata: ObjectMeta,
+}
+
+pub(crate) fn source(namespaced: bool) -> Source {
+    if namespaced { Source::of::<PolicyReport>() } else { Source::of::<ClusterPolicyReport>() }
+}
+
+/// Whether everything beside the results is as [`Store::write`] leaves it.
+pub(crate) fn is_intact(report: &PolicyReport) -> bool {
+    let uid = report.metadata.name.as_deref();
+    let mut labels = report.metadata.labels.iter().flatten();
+    !report.results.is_empty()
+        && report.summary == Summary::of(&report.results)
+        && report.scope.as_ref().is_some_and(|scope| scope.uid.as_deref() == uid)
+        && report.metadata.owner_references.iter().flatten().any(|owner| Some(owner.uid.as_str()) == uid)
+        && labels.any(|(key, value)| MANAGED.split_once('=') == Some((key, value)))
+}
+
+impl Store<'_> {
+    pub(crate) async fn read(&self) -> kube::Result<Option<PolicyReport>> {
+        let report = self.source().get(self.client, &self.subject.uid).await?;
+        report.map(|report| report.root().to_typed()).transpose().map_err(kube::Error::SerdeError)
+    }
+
+    /// Creates the report, or replaces `stored` unless that has changed since. Gives the new resource version.
+    pub(crate) async fn write(&self, results: &[PolicyResult], stored: Option<&PolicyReport>) -> kube::Result<String> {
+        let (options, requests) = (PostParams::default(), self.source().requests());
+        let body = self.body(results, stored.map(|stored| &stored.metadata)).map_err(kube::Error::SerdeError)?;
+        let request = match stored {
+            Some(_) => requests.replace(&self.subject.uid, &options, body),
+            None => requests.create(&options, body),
+        };
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        request.extensions_mut().insert(if stored.is_some() { "replace" } else { "create" });
+        let written: Written = self.client.request(request).await?;
+        Ok(written.metadata.resource_version.unwrap_or_default())
+    }
+
+    /// Deletes `stored` unless it has changed since.
+    pub(crate) async fn delete(&self, stored: &PolicyReport) -> kube::Result<()> {
+        let ObjectMeta { uid, resource_version, .. } = stored.metadata.clone();
+        let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        match self.source().api(self.client).delete(&self.subject.uid, &options).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            deleted => deleted.map(drop),
+        }
+    }
+
+    fn source(&self) -> Source {
+        source(!self.subject.namespace.is_empty()).within(&self.subject.namespace)
+    }
+
+    /// Labels and annotations that others put on the report stay.
+    fn body(&self, results: &[PolicyResult], stored: Option<&ObjectMeta>) -> serde_json::Result<Vec<u8>> {
+        #[derive(serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Body<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            metadata: ObjectMeta,
+            scope: serde_json::Value,
+            summary: Summary,
+            results: &'a [PolicyResult],
+        }
+        let Subject { api_version, kind, namespace, name, uid } = self.subject;
+        let mut scope = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
+        let mut metadata = ObjectMeta {
+            name: Some(uid.to_string()),
+            owner_references: Some(vec![serde_json::from_value(scope.clone())?]),
+            managed_fields: None,
+            ..stored.cloned().unwrap_or_default()
+        };
+        metadata
+            .labels
+            .get_or_insert_default()
+            .extend(MANAGED.split_once('=').map(|(key, value)| (key.into(), value.into())));
+        if let (Some(scope), false) = (scope.as_object_mut(), namespace.is_empty()) {
+            scope.insert("namespace".into(), json!(namespace));
+        }
+        let kind = if namespace.is_empty() { ClusterPolicyReport::KIND } else { PolicyReport::KIND };
+        let api_version = PolicyReport::API_VERSION;
+        serde_json::to_vec(&Body { api_version, kind, metadata, scope, summary: Summary::of(results), results })
+    }
+}

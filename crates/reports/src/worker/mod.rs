@@ -1,0 +1,145 @@
+//! A worker: owns a share of the objects, and decides for each piece of news whether a report needs another look.
+
+mod ledger;
+mod reconcile;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ephor_api::report::PolicyReport;
+use ephor_json::Json;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until};
+
+use self::ledger::Ledger;
+use self::reconcile::{Known, content_digest, describe};
+use crate::controller::Controller;
+use crate::plan::Plan;
+use crate::results::Digest;
+use crate::work::{Notice, Subject, Work};
+
+/// When an object is deleted, its report usually goes before we hear of the object.
+const AFTER_DELETION: Duration = Duration::from_secs(1);
+
+pub(crate) struct Worker {
+    controller: Arc<Controller>,
+    plans: watch::Receiver<Arc<Plan>>,
+    ledger: Ledger,
+}
+
+impl Worker {
+    pub(crate) fn new(controller: Arc<Controller>, plans: watch::Receiver<Arc<Plan>>) -> Self {
+        Worker { controller, plans, ledger: Ledger::default() }
+    }
+
+    pub(crate) async fn run(mut self, mut inbox: mpsc::Receiver<Work>) {
+        loop {
+            let due = self.ledger.next_due();
+            tokio::select! {
+                work = inbox.recv() => match work {
+                    Some(work) => self.take(work).await,
+                    None => return,
+                },
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    if let Some(subject) = self.ledger.take_due() {
+                        self.reconcile(&subject, Known::Nothing, &[]).await;
+                    }
+                }
+            }
+        }
+    }
+
+    fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&self.plans.borrow())
+    }
+
+    async fn take(&mut self, work: Work) {
+        match work {
+            Work::Object { object, listed } => {
+                let subject = Subject::of(object.root());
+                if self.wants(&subject, object.root(), listed) {
+                    self.reconcile(&subject, Known::Object(object.root()), &[]).await;
+                }
+            }
+            // The garbage collector removes the report.
+            Work::ObjectGone { uid } => {
+                if let Some(entry) = self.ledger.get(&uid) {
+                    entry.scanned = None;
+                    self.ledger.tidy(&uid);
+                }
+            }
+            Work::Report { report, first_list } => self.report_seen(report.root(), first_list),
+            Work::ReportGone { report } => self.report_gone(report.root()),
+            Work::Merge { subject, results, stored } => {
+                stored.send(self.reconcile(&subject, Known::Nothing, &results).await).ok();
+            }
+            Work::Notice(Notice::ListBegins(listed)) => self.ledger.list_begins(&listed),
+            Work::Notice(Notice::ListEnds(listed)) => self.ledger.list_ends(&listed),
+            Work::Notice(Notice::Changed(dependencies)) => self.ledger.dependencies_changed(&dependencies),
+            Work::Notice(Notice::PlanChanged) => self.plan_changed(),
+        }
+    }
+
+    fn wants(&mut self, subject: &Subject, object: Json<'_>, listed: bool) -> bool {
+        let entry = self.ledger.get(&subject.uid);
+        if listed {
+            return self.controller.flags.background_scan || entry.is_some();
+        }
+        // Status changes all the time, and is not worth a call to the outside each time.
+        let costly = entry.and_then(|entry| entry.scanned.as_ref()?.costly_content);
+        !subject.uid.is_empty() && costly.is_none_or(|content| content != content_digest(object))
+    }
+
+    fn report_seen(&mut self, report: Json<'_>, first_list: bool) {
+        let (uid, plan) = (report.text_at(&["metadata", "name"]), self.plan());
+        let version = version(report);
+        if let Some(stored) = self.ledger.get(uid).and_then(|entry| entry.stored.as_mut())
+            && (1..=stored.version).contains(&version)
+        {
+            stored.unlisted = false;
+            return;
+        }
+        let scope = report.get("scope").unwrap_or_default();
+        let subject = Subject::new(scope, scope, report.text_at(&["metadata", "namespace"]));
+        let Ok(report) = report.to_typed::<PolicyReport>() else { return };
+        let entry = match self.ledger.get(uid) {
+            Some(entry) => entry,
+            None if *subject.uid == *uid => self.ledger.entry(&subject),
+            // Not a report on one object, so not one of ours.
+            None => return,
+        };
+        entry.stored = Some(describe(&report, &plan, &entry.subject));
+        // After the first list, the scans and the first plan look at every report.
+        if !first_list && !entry.is_current(entry.scanned_results(), plan.epoch) {
+            self.ledger.look_again(uid, Duration::ZERO);
+        }
+    }
+
+    fn report_gone(&mut self, report: Json<'_>) {
+        let (uid, version) = (report.text_at(&["metadata", "name"]), version(report));
+        let Some(entry) = self.ledger.get(uid) else { return };
+        entry.stored.take_if(|stored| !(1..stored.version).contains(&version));
+        if entry.stored.is_none() && entry.scanned_results() != Digest::EMPTY {
+            self.ledger.look_again(uid, AFTER_DELETION);
+        }
+        self.ledger.tidy(uid);
+    }
+
+    /// Lists take care of what scans say. This finds the reports that no list will bring, and outdated admission results.
+    fn plan_changed(&mut self) {
+        let plan = self.plan();
+        self.ledger.sweep(|entry| match plan.type_of(&entry.subject) {
+            Some(object_type) if object_type.scanned.is_empty() => {
+                entry.scanned = None;
+                !entry.is_current(Digest::EMPTY, plan.epoch)
+            }
+            Some(_) => entry.stored.is_some_and(|stored| stored.kept_in.is_some_and(|epoch| epoch != plan.epoch)),
+            None => false,
+        });
+    }
+}
+
+/// Zero if it is no number, which makes every event count as news.
+fn version(object: Json<'_>) -> u64 {
+    object.text_at(&["metadata", "resourceVersion"]).parse().unwrap_or(0)
+}
