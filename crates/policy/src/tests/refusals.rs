@@ -73,3 +73,60 @@ fn a_kind_that_is_not_built_says_so() {
     let policy = validating("").replace("ValidatingPolicy", "ImageValidatingPolicy");
     check(&policy, Severity::Fault, "kind: ImageValidatingPolicy is not built yet");
 }
+
+#[test]
+fn what_another_cel_kind_could_not_do_is_refused() {
+    use Severity::{Fault, Refusal, Warning};
+    let native = "autogen: {mutatingAdmissionPolicy: {enabled: true}}, variables: [{name: a, expression: 'true'}]";
+    let http = "matchConditions: [{name: c, expression: \"http.Get('https://a.example') == null\"}]";
+    for (kind, spec, severity, expected) in [
+        ("Mutating", "mutations: [{patchType: Merge}]", Fault, "spec.mutations[0].patchType: Unsupported value"),
+        ("Mutating", "mutations: [{patchType: JSONPatch}]", Fault, "spec.mutations[0].jsonPatch: Required value"),
+        (
+            "Mutating",
+            "evaluation: {mutateExisting: {enabled: true}}, mutations: [{patchType: JSONPatch, jsonPatch: {expression: '1'}}]",
+            Fault,
+            "spec.mutations[0].jsonPatch.expression: Invalid value: \"1\": output is expected to be of type list",
+        ),
+        ("Mutating", "reinvocationPolicy: Always", Refusal, "spec.reinvocationPolicy: Unsupported value"),
+        ("Mutating", "evaluation: {admission: {enabled: false}}", Refusal, "spec.evaluation: Forbidden"),
+        ("Mutating", "targetMatchConstraints: {expression: '{}'}", Warning, "spec.targetMatchConstraints: no target"),
+        (
+            "Mutating",
+            &format!("{native}, matchConditions: [{{name: c, expression: variables.a}}]"),
+            Refusal,
+            "spec.matchConditions[0].expression: Invalid value",
+        ),
+        ("NamespacedMutating", http, Fault, "spec.matchConditions[0].expression: Invalid value"),
+        ("Generating", "generate: []", Fault, "spec.generate: Required value"),
+        ("Generating", "generate: [{}]", Fault, "spec.generate[0]: Required value: one of expression or template"),
+        (
+            "Generating",
+            "generate: [{expression: 'true', template: {value: 'a: 1'}}]",
+            Fault,
+            "spec.generate[0]: Forbidden",
+        ),
+        ("Deleting", "schedule: often", Refusal, "spec.schedule: Invalid value: \"often\""),
+        ("Deleting", "", Fault, "spec: missing field `schedule`"),
+    ] {
+        let policy = compile(&policy(&format!("{kind}Policy"), &format!("{PODS}, {spec}")));
+        let defects = policy.problems().iter().filter(|problem| !problem.only_lacks_controller());
+        let found: Vec<_> = defects.filter(|problem| problem.severity >= severity).collect();
+        assert!(found.len() == 1 && found[0].to_string().starts_with(expected), "{spec}: {found:?}");
+        assert_eq!(found[0].severity, severity);
+    }
+}
+
+#[test]
+fn work_that_no_controller_does_is_refused_in_a_cluster() {
+    for (kind, spec, expected) in [
+        ("MutatingPolicy", "", &[][..]),
+        ("MutatingPolicy", "evaluation: {mutateExisting: {enabled: true}}", &[true]),
+        ("GeneratingPolicy", "generate: [{expression: 'true'}]", &[true]),
+        ("DeletingPolicy", "schedule: '@daily'", &[true]),
+    ] {
+        let policy = compile(&policy(kind, &format!("{PODS}, {spec}")));
+        let marks = policy.problems().iter().map(|problem| problem.is_refused() && problem.only_lacks_controller());
+        assert_eq!(marks.collect::<Vec<_>>(), expected, "{kind}");
+    }
+}

@@ -4,6 +4,7 @@ use ephor_formats::yaml;
 use ephor_json::{Arena, Json};
 use fastrand::Rng;
 
+mod apply_configuration;
 mod json_patch;
 mod strategic;
 mod text;
