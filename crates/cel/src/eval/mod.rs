@@ -23,6 +23,8 @@ pub struct Inputs<'a> {
     pub request: Json<'a>,
     /// `namespaceObject` is the Namespace of this name, looked up when it is read. It is null for an empty name.
     pub namespace: &'a str,
+    /// Unless this is null, it is `namespaceObject`, and nothing is looked up.
+    pub namespace_object: Json<'a>,
     pub params: Json<'a>,
     pub allowed_images: &'a [Json<'a>],
     pub allowed_values: &'a [Json<'a>],

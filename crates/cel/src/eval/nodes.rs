@@ -109,7 +109,7 @@ impl<'a> Machine<'a> {
     fn namespace_object(&self) -> Outcome<'a> {
         let name = self.inputs.namespace;
         let namespace = match self.namespace.get() {
-            _ if name.is_empty() => Json::Null,
+            _ if name.is_empty() || !self.inputs.namespace_object.is_null() => self.inputs.namespace_object,
             Some((known, namespace)) if known == name => namespace,
             _ => self.look_up(Lookup::Namespace { name: name.into() }, "failed to get namespace")?,
         };

@@ -221,8 +221,9 @@ impl CelRule {
         match self.subject {
             Subject::Payload => Inputs { object: request.subject(), ..Inputs::default() },
             Subject::Stored => {
-                let namespace = if request.resource.is_namespace() { request.name } else { request.namespace };
-                Inputs { object: request.subject(), namespace, ..Inputs::default() }
+                let object = request.subject();
+                let namespace_object = if request.resource.is_namespace() { object } else { Json::Null };
+                Inputs { object, namespace: request.namespace, namespace_object, ..Inputs::default() }
             }
             Subject::Resource | Subject::Targets(_) => Inputs {
                 object: present(request.object),
