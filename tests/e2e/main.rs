@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod admission;
 mod chart;
 mod crds;
 mod examples;

@@ -117,8 +117,7 @@ impl<H: Handler> WebhookServer<H> {
         Ok(WebhookServer { listener: listen(host, port).await?, site: Arc::new(site) })
     }
 
-    /// Serves until the process is stopping and the open requests are answered. Behind a Service, it first waits for
-    /// the calls to stop.
+    /// Serves until the process is stopping, calls have ceased, and the open ones are answered.
     pub async fn serve(self, behind_service: bool) {
         let Self { listener, site } = self;
         let (open, slots) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
@@ -130,9 +129,10 @@ impl<H: Handler> WebhookServer<H> {
         };
         let abandoned = async {
             site.process.stopping().await;
-            let (deadline, mut called) = (Instant::now() + LONGEST_DRAIN, behind_service);
+            let quiet = if behind_service { QUIET } else { QUIET / 10 };
+            let (deadline, mut called) = (Instant::now() + LONGEST_DRAIN, true);
             while called && Instant::now() < deadline {
-                sleep(QUIET).await;
+                sleep(quiet).await;
                 called = site.called_while_stopping.swap(false, Ordering::Relaxed);
             }
         };
