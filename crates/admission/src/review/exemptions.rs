@@ -26,6 +26,11 @@ impl<'a> Requester<'a> {
         }
     }
 
+    fn is_account_in(self, namespace: &str) -> bool {
+        let account = self.username.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        account.is_some_and(|(home, _)| home == namespace)
+    }
+
     pub(super) fn groups(self) -> impl Iterator<Item = &'a str> {
         self.groups.iter().filter_map(|group| group.as_str())
     }
@@ -37,14 +42,24 @@ pub(super) async fn is_exempt(
     roles: &Roles,
     deadline: Instant,
 ) -> Result<bool, Undecided> {
-    let is_own_queue = request.resource.group == "kyverno.io" && request.resource.plural == "updaterequests";
-    if is_own_queue || settings.filters_out(request) {
+    if settings.filters_out(request) {
         return Ok(true);
     }
     let requester = Requester::of(request);
     let needs_roles = !settings.excluded_roles.is_empty() || !settings.excluded_cluster_roles.is_empty();
     let held = if needs_roles { Box::pin(roles.held_by(requester, deadline)).await? } else { Held::default() };
     Ok(is_excluded(requester, &held, settings))
+}
+
+/// A policy on `*` must not stop the engine from keeping its queue, its status and its reports.
+pub(super) fn is_bookkeeping(request: &Request<'_>, own_namespace: &str) -> bool {
+    let by_engine = || Requester::of(request).is_account_in(own_namespace);
+    match request.resource.group {
+        "kyverno.io" if request.resource.plural == "updaterequests" => true,
+        "kyverno.io" | "policies.kyverno.io" => request.subresource == "status" && by_engine(),
+        "reports.kyverno.io" | "wgpolicyk8s.io" | "openreports.io" => by_engine(),
+        _ => false,
+    }
 }
 
 fn is_excluded(requester: Requester<'_>, held: &Held, settings: &Settings) -> bool {
@@ -68,10 +83,9 @@ fn is_excluded(requester: Requester<'_>, held: &Held, settings: &Settings) -> bo
 pub(super) fn is_protected(request: &Request<'_>, own_namespace: &str) -> bool {
     let is_managed =
         |object: Json<'_>| object.text_at(&["metadata", "labels", "app.kubernetes.io/managed-by"]) == "kyverno";
-    let username = Requester::of(request).username;
-    let account = username.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-    let is_trusted = account.is_some_and(|(namespace, _)| namespace == own_namespace)
-        || (request.operation == Operation::Delete && username == NAMESPACE_CONTROLLER);
+    let requester = Requester::of(request);
+    let is_trusted = requester.is_account_in(own_namespace)
+        || (request.operation == Operation::Delete && requester.username == NAMESPACE_CONTROLLER);
     !is_trusted && (is_managed(request.object) || is_managed(request.old_object))
 }
 

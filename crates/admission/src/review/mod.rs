@@ -109,15 +109,16 @@ impl Reviewer {
         };
         let mut request = request;
         request.resource.kind = parent_kind.as_deref().unwrap_or(request.resource.kind);
-        if self.flags.protect_managed_resources
-            && exemptions::is_protected(&request, &self.process.identity().namespace)
-        {
+        let own_namespace = &self.process.identity().namespace;
+        if self.flags.protect_managed_resources && exemptions::is_protected(&request, own_namespace) {
             return Ok(Verdict::denial("A kyverno managed resource can only be modified by kyverno"));
         }
         if !self.settings.is_listed() {
             return Err(Undecided::NotLoaded("its ConfigMap"));
         }
-        if exemptions::is_exempt(&request, &self.settings.current(), &self.roles, call.deadline).await? {
+        if exemptions::is_bookkeeping(&request, own_namespace)
+            || exemptions::is_exempt(&request, &self.settings.current(), &self.roles, call.deadline).await?
+        {
             return Ok(Verdict::default());
         }
         let (policies, members) =

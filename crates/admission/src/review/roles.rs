@@ -62,8 +62,8 @@ impl Roles {
 impl Binding {
     fn of(object: Json<'_>) -> Self {
         let (namespace, name) = (object.text_at(&["metadata", "namespace"]), object.text_at(&["roleRef", "name"]));
-        // Whoever administers a namespace can bind a ClusterRole in it, which must not count as holding it everywhere.
-        let is_cluster_role = namespace.is_empty();
+        // As in Kyverno, a ClusterRole counts even if it is bound in one namespace only.
+        let is_cluster_role = object.text_at(&["roleRef", "kind"]) == "ClusterRole";
         let role = if is_cluster_role { name.into() } else { format!("{namespace}:{name}") };
         let mut binding = Binding { role, is_cluster_role, usernames: Vec::new(), groups: Vec::new() };
         for subject in object.get("subjects").and_then(Json::as_array).unwrap_or_default() {
