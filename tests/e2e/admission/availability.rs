@@ -20,6 +20,7 @@ fn a_replica_is_ready_only_with_every_exception_and_outlasts_the_api_server() ->
     let (role, set_rules) = ("kyverno:admission-controller:core", |rules: &str| format!("{{rules: {rules}}}"));
     let rules = cluster.get("ClusterRole", role)?["rules"].to_string();
     cluster.patch("ClusterRole", role, &set_rules(&rules.replace("policyexceptions", "nothing")))?.assert_accepted()?;
+    cluster.delete("ClusterRoleBinding", "kyverno:admission-controller:view")?.assert_accepted()?;
     let question = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {
         "user": "system:serviceaccount:kyverno:kyverno-admission-controller",
         "resourceAttributes": {"verb": "list", "group": "policies.kyverno.io", "resource": "policyexceptions"},

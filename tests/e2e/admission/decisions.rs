@@ -19,8 +19,8 @@ fn a_rule_that_cannot_be_evaluated_follows_its_failure_policy_and_hides_no_other
         ("forbidden-lookup", "dyn(resource.Get('v1', 'secrets', 'default', 'a')) == null", "permission denied"),
         (
             "many-lookups",
-            "lists.range(9000).all(n, dyn(resource.Get('v1', 'configmaps', 'default', '/' + string(n))) == null)",
-            "failed to get",
+            "lists.range(9000).all(n, dyn(resource.Get('v1', 'configmaps', 'default', 'absent-' + string(n))) == null)",
+            "limit of 256 lookups",
         ),
         ("spent-budget", ENDLESS, "cost limit exceeded"),
         ("uncompiled", "nothing(", "failed to compile"),
