@@ -5,7 +5,8 @@ mod demo;
 mod schemas;
 mod test;
 
-use anyhow::Result;
+use std::process::ExitCode;
+
 use clap::Parser;
 use ephor_e2e::project_root;
 
@@ -34,12 +35,13 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(filter.as_deref()),
         Task::Schemas => schemas::write(project_root()),
         Task::Crds { check: true } => crds::check(project_root()),
         Task::Crds { check: false } => crds::write(project_root()),
-    }
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
