@@ -38,9 +38,7 @@ impl ReportingFlags {
             Stage::Delete => return None,
         };
         let outcome = policy.reported_outcome(result).as_str();
-        let is_kept = policy.is_reported()
-            && self.enable_reporting.iter().any(|kept| kept == rule_type)
-            && self.allowed_results.iter().any(|kept| kept == outcome);
+        let is_kept = policy.is_reported() && self.keeps(rule_type, outcome);
         let mut entry = is_kept.then(|| policy.report_entry(result, jiff::Timestamp::now()))?;
         for text in entry.properties.values_mut().chain([&mut entry.message]) {
             if let std::borrow::Cow::Owned(withheld) = without_secret_data(request, text) {
@@ -48,5 +46,10 @@ impl ReportingFlags {
             }
         }
         Some(entry)
+    }
+
+    pub(crate) fn keeps(&self, rule_type: &str, outcome: &str) -> bool {
+        self.enable_reporting.iter().any(|kept| kept == rule_type)
+            && self.allowed_results.iter().any(|kept| kept == outcome)
     }
 }
