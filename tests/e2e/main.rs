@@ -6,3 +6,4 @@ mod admission;
 mod chart;
 mod crds;
 mod examples;
+mod reports;
