@@ -36,7 +36,8 @@ impl fmt::Display for Causes<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let mut line = String::new();
         for error in std::iter::successors(Some(self.0), |error| (*error).source()) {
-            let text = match error.downcast_ref() {
+            let text = match error.downcast_ref().or_else(|| error.downcast_ref::<Box<kube::Error>>().map(Box::as_ref))
+            {
                 Some(kube::Error::Api(status)) => return write!(formatter, "{line}{}", status.message),
                 _ => error.to_string(),
             };
