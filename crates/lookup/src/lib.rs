@@ -17,6 +17,12 @@ use jiff::Timestamp;
 pub enum Lookup {
     /// The Namespace that a request is in, or null. A controller may answer from its watch.
     Namespace { name: String },
+    /// A ConfigMap that a classic context entry names, or null. A controller may answer from a cache.
+    ConfigMap { namespace: String, name: String },
+    /// The API server's JSON reply to a classic `apiCall`. The path starts with `/`, has no `..`, and may have a query.
+    Api { method: Method, path: String, body: Option<String> },
+    /// `{"roles": [<namespace>:<name>], "clusterRoles": [<name>]}`: what bindings give to this requester.
+    Roles { username: String, groups: Vec<String> },
     /// An object, or null if there is none.
     Get { collection: Collection, name: String },
     /// A list with `items`, of the objects that have all these labels.
@@ -68,6 +74,8 @@ pub enum Method {
 pub enum Failure {
     /// The API server said 401 or 403.
     Forbidden(String),
+    /// Nothing here can answer this kind of question. A classic context entry then defines nothing.
+    NoSource,
     Other(String),
 }
 
@@ -75,6 +83,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Failure::Forbidden(cause) => write!(formatter, "permission denied: {cause}"),
+            Failure::NoSource => formatter.write_str("there is no source for it here"),
             Failure::Other(cause) => formatter.write_str(cause),
         }
     }

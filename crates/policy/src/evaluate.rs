@@ -1,11 +1,12 @@
 //! The one entry point.
 
-use ephor_json::Arena;
+use ephor_json::{Arena, Json};
 use ephor_lookup::{Answers, Lookup};
 
+use crate::classic::with_given_objects;
 use crate::outcome::Effect;
 use crate::rule::{Body, Rule};
-use crate::{ActivePolicy, Origin, Outcome, Request, Response, RuleResult, Stage};
+use crate::{ActivePolicy, Origin, Outcome, Policy, Request, Response, RuleResult, Stage};
 
 /// Evaluation stopped for this lookup. Add its answer, even a failure, and call [`evaluate`] again.
 #[derive(Debug, PartialEq, Eq)]
@@ -14,9 +15,20 @@ pub struct Needed(pub Box<Lookup>);
 /// What a rule sees while it runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Scene<'a> {
+    /// With the object as the policy's earlier rules have left it.
     pub(crate) request: &'a Request<'a>,
+    /// The request as the policy got it.
+    pub(crate) original: &'a Request<'a>,
     pub(crate) answers: &'a Answers,
     pub(crate) arena: &'a Arena,
+}
+
+/// Where a classic rule puts what it makes.
+pub(crate) struct Output<'o, 'p, 'a> {
+    /// The results of the policy's earlier rules come first.
+    pub(crate) results: &'o mut Vec<RuleResult<'p>>,
+    /// The request's object, if this rule changed it.
+    pub(crate) patched: Option<Json<'a>>,
 }
 
 /// Why a step of a rule gave no value.
@@ -57,31 +69,64 @@ pub fn evaluate<'p>(
     if !policy.applies_to(request) {
         return Ok(response);
     }
-    let scene = Scene { request, answers, arena };
+    let original = with_given_objects(arena, request);
+    let mut scene = Scene { request: original, original, answers, arena };
     for rule in policy.rules.iter().filter(|rule| rule.stage == stage) {
         let earlier = response.results.len();
-        run(active, rule, scene, &mut response)?;
-        for result in response.results.iter_mut().skip(earlier) {
-            result.effect = Effect::of(result.outcome, rule.enforcement, policy.failure_policy());
+        if let Some(patched) = run(active, rule, scene, &mut response)? {
+            scene.request = arena.alloc(scene.request.with_object(arena, patched));
+        }
+        let results = response.results.get_mut(earlier..).unwrap_or_default();
+        for result in results.iter_mut() {
+            result.effect = effect(policy, rule, result, scene)?;
             result.admission_only = request.origin == Origin::Admission && !policy.scans_with(rule, request.resource);
         }
+        if policy.applies_one_rule
+            && results.iter().any(|result| matches!(result.outcome, Outcome::Pass | Outcome::Fail))
+        {
+            break;
+        }
+    }
+    if !std::ptr::eq(scene.request, original) {
+        response.patched = Some(scene.request.object.into());
     }
     Ok(response)
 }
 
-/// Adds what one rule makes of the request to `response`.
-fn run<'p>(
+/// Adds what one rule makes of the request to `response`, and gives the object that the next rule is to see.
+fn run<'p: 'a, 'a>(
     active: &'p ActivePolicy,
     rule: &'p Rule,
-    scene: Scene<'_>,
+    scene: Scene<'a>,
     response: &mut Response<'p>,
-) -> Result<(), Needed> {
+) -> Result<Option<Json<'a>>, Needed> {
     let error = match (Halt::split(rule.matcher.matches(scene))?, &rule.body) {
-        (Ok(false), _) => return Ok(()),
-        (Err(cause), _) => RuleResult::new("match", Outcome::Error, format!("failed to execute matching: {cause}")),
-        (Ok(true), Body::Cel(body)) => return body.run(active, scene, response),
+        (Ok(false), _) => return Ok(None),
+        (Err(cause), _) => RuleResult::new(
+            rule.name().unwrap_or("match"),
+            Outcome::Error,
+            format!("failed to execute matching: {cause}"),
+        ),
+        (Ok(true), Body::Cel(body)) => return body.run(active, scene, response).map(|()| None),
+        (Ok(true), Body::Classic(body)) => {
+            let mut output = Output { results: &mut response.results, patched: None };
+            return body.run(active, &rule.matcher, scene, &mut output).map(|()| output.patched);
+        }
         (Ok(true), Body::Broken(error)) => RuleResult::new("evaluation", Outcome::Error, &**error),
     };
     response.results.push(error);
-    Ok(())
+    Ok(None)
+}
+
+fn effect(policy: &Policy, rule: &Rule, result: &RuleResult<'_>, scene: Scene<'_>) -> Result<Effect, Needed> {
+    let (mut outcome, mut enforcement) = (result.outcome, rule.enforcement);
+    if let (Outcome::Fail | Outcome::Error, Body::Classic(body)) = (outcome, &rule.body) {
+        match body.enforcement(scene).map(Halt::split).transpose()? {
+            Some(Ok(here)) => enforcement = here,
+            // The rule may enforce in this namespace, so `failurePolicy` decides.
+            Some(Err(_)) => outcome = Outcome::Error,
+            None => {}
+        }
+    }
+    Ok(Effect::of(outcome, enforcement, policy.failure_policy()))
 }

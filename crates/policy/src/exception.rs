@@ -4,7 +4,8 @@ use ephor_api::cel::PolicyExceptionSpec;
 use ephor_json::Json;
 use jiff::Timestamp;
 
-use crate::kind::CEL_GROUP;
+use crate::classic::ClassicException;
+use crate::kind::{CEL_GROUP, CLASSIC_GROUP};
 use crate::problem::read_spec;
 use crate::{Identity, Policy, Problem, Severity, cel};
 
@@ -15,27 +16,28 @@ pub struct Exception {
     identity: Identity,
     problems: Vec<Problem>,
     pub(crate) priority: i64,
+    /// Empty for an exception of `kyverno.io`.
     pub(crate) spec: PolicyExceptionSpec,
+    pub(crate) classic: Option<ClassicException>,
 }
 
 impl Exception {
     /// Reads an exception; `None` if the object is none. What is wrong with it is in [`Exception::problems`].
     pub fn compile(object: Json<'_>) -> Option<Exception> {
         let (group, _) = object.text_at(&["apiVersion"]).split_once('/')?;
-        let spec = match (group, object.text_at(&["kind"])) {
-            (CEL_GROUP, "PolicyException") => read_spec::<PolicyExceptionSpec>(object),
-            ("kyverno.io", "PolicyException") => {
-                let cause = "PolicyException of kyverno.io is not built yet in this version of Ephor";
-                Err(Problem::new(Severity::Fault, "kind", cause))
+        let (mut problems, mut spec, mut classic) = (Vec::new(), PolicyExceptionSpec::default(), None);
+        let read = match (group, object.text_at(&["kind"])) {
+            (CEL_GROUP, "PolicyException") => {
+                read_spec(object).map(|read| (problems, spec) = (cel::check_exception(&read), read))
+            }
+            (CLASSIC_GROUP, "PolicyException") => {
+                read_spec(object).map(|read| classic = Some(ClassicException::compile(read)))
             }
             _ => return None,
         };
-        let (problems, spec) = match spec {
-            Ok(spec) => (cel::check_exception(&spec), spec),
-            Err(problem) => (vec![problem], PolicyExceptionSpec::default()),
-        };
+        problems.extend(read.err());
         let priority = object.text_at(&["metadata", "labels", PRIORITY_LABEL]).parse().unwrap_or(0).max(0);
-        Some(Exception { identity: Identity::of(object, true), problems, priority, spec })
+        Some(Exception { identity: Identity::of(object, true), problems, priority, spec, classic })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -52,6 +54,9 @@ impl Exception {
     }
 
     pub(crate) fn names(&self, policy: &Policy) -> bool {
+        if let Some(classic) = &self.classic {
+            return classic.names(policy);
+        }
         let (kind, name) = (policy.kind().name(), &policy.identity().name);
         self.spec.policy_refs.iter().any(|reference| reference.name == *name && reference.kind == kind)
     }

@@ -2,7 +2,7 @@
 
 use ephor_json::Json;
 
-const CLASSIC_GROUP: &str = "kyverno.io";
+pub(crate) const CLASSIC_GROUP: &str = "kyverno.io";
 pub(crate) const CEL_GROUP: &str = "policies.kyverno.io";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -33,6 +33,7 @@
 //! ```
 
 mod cel;
+mod classic;
 mod evaluate;
 mod exception;
 mod kind;
@@ -49,6 +50,7 @@ mod schema;
 mod set;
 mod webhook;
 
+pub use ephor_jmespath::image::DefaultRegistry;
 pub use evaluate::{Needed, evaluate};
 pub use exception::Exception;
 pub use kind::PolicyKind;
@@ -56,7 +58,7 @@ pub use outcome::{Outcome, Response, RuleResult, SkipReason, Target};
 pub use patch::diff;
 pub use policy::{FailurePolicy, Identity, Options, Policy};
 pub use problem::{Problem, Severity};
-pub use request::{MalformedRequest, Operation, Origin, Request, ResourceType};
+pub use request::{ContextSettings, Given, MalformedRequest, Operation, Origin, Request, ResourceType};
 pub use rule::Stage;
 pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};

@@ -60,6 +60,8 @@ pub enum Outcome {
 pub enum SkipReason {
     Conditions,
     Exception,
+    /// The object failed before this update too.
+    ExistingViolation,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,10 +1,11 @@
 //! A compiled policy of any kind.
 
+use ephor_api::classic::RuleCount;
 use ephor_json::Json;
 
 use crate::report::Reporting;
 use crate::rule::Rule;
-use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Stage, Webhook, cel};
+use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Stage, Webhook, cel, classic};
 
 /// The flags that change what a policy compiles to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,9 @@ pub struct Policy {
     pub(crate) admission: bool,
     pub(crate) background: bool,
     pub(crate) rules: Vec<Rule>,
+    /// `applyRules: One`.
+    pub(crate) applies_one_rule: bool,
+    pub(crate) rule_count: Option<RuleCount>,
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) named_resources: Vec<[String; 3]>,
     pub(crate) plain_variants: Vec<bool>,
@@ -68,6 +72,8 @@ impl Policy {
             admission: true,
             background: true,
             rules: Vec::new(),
+            applies_one_rule: false,
+            rule_count: None,
             webhooks: Vec::new(),
             named_resources: Vec::new(),
             plain_variants: Vec::new(),
@@ -75,6 +81,7 @@ impl Policy {
             autogen_status: "{}".into(),
         };
         let compiled = match kind {
+            PolicyKind::ClusterPolicy | PolicyKind::Policy => classic::compile(&mut policy, object),
             PolicyKind::ValidatingPolicy | PolicyKind::NamespacedValidatingPolicy => {
                 cel::compile_validating(&mut policy, object)
             }
@@ -137,6 +144,16 @@ impl Policy {
         serde_json::from_str(&self.autogen_status).unwrap_or_default()
     }
 
+    /// The value of a classic policy's `status.rulecount`.
+    pub fn rule_count(&self) -> Option<&RuleCount> {
+        self.rule_count.as_ref()
+    }
+
+    /// Whether some rule runs in this stage.
+    pub fn has_stage(&self, stage: Stage) -> bool {
+        self.rules.iter().any(|rule| rule.stage == stage)
+    }
+
     /// The group, version and resource of all that the policy's author named, wildcards and subresources included.
     pub fn named_resources(&self) -> &[[String; 3]] {
         &self.named_resources
@@ -155,13 +172,15 @@ impl Policy {
     }
 
     /// Whether a reported result of this rule came from admission, so that a scan must leave it in place.
-    pub fn reports_from_admission(&self, _rule: &str, resource: ResourceType<'_>) -> bool {
-        self.admission && !self.scans(resource)
+    pub fn reports_from_admission(&self, name: &str, resource: ResourceType<'_>) -> bool {
+        let mut named = self.rules.iter().filter(|rule| rule.name().is_none_or(|own| own == name)).peekable();
+        self.admission && named.peek().is_some() && !named.any(|rule| self.scans_with(rule, resource))
     }
 
     pub(crate) fn scans_with(&self, rule: &Rule, resource: ResourceType<'_>) -> bool {
+        let is_classic = rule.name().is_some();
         self.background
-            && matches!(rule.stage, Stage::Mutate | Stage::Validate)
+            && (rule.stage == Stage::Validate || rule.stage == Stage::Mutate && !is_classic)
             && rule.matcher.may_match_create(resource)
     }
 

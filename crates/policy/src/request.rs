@@ -1,5 +1,6 @@
 //! What is being judged: an admission request, real or invented for a scan or a file.
 
+use ephor_jmespath::image::DefaultRegistry;
 use ephor_json::{Arena, Json, Object};
 
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +20,35 @@ pub struct Request<'a> {
     pub dry_run: bool,
     /// The whole AdmissionRequest, which expressions read as `request`.
     pub review: Json<'a>,
+    pub settings: ContextSettings<'a>,
+    pub given: Given<'a>,
+}
+
+/// The engine's settings that shape the variables of classic rules.
+#[derive(Clone, Copy, Debug)]
+pub struct ContextSettings<'a> {
+    pub default_registry: DefaultRegistry<'a>,
+    /// The bytes of JSON that one rule's context entries may load; 0 is no limit.
+    pub max_context_size: usize,
+}
+
+/// What the command line tells classic rules in place of a cluster. Each part is an object, or null.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Given<'a> {
+    /// Merged over the built-in variables, and hidden by a context entry that loads. `request.object` and
+    /// `request.oldObject` change the objects that rules see.
+    pub variables: Json<'a>,
+    /// More of the same for single rules, by rule name. They also serve a rule's copies for Pod controllers, and are
+    /// merged over `element`.
+    pub rule_variables: Json<'a>,
+    /// `userInfo`, `roles` and `clusterRoles`, in place of the review's user and a lookup of its roles.
+    pub requester: Json<'a>,
+}
+
+impl Default for ContextSettings<'_> {
+    fn default() -> Self {
+        ContextSettings { default_registry: DefaultRegistry::DOCKER, max_context_size: 2 << 20 }
+    }
 }
 
 /// Who is asking. Only what Kyverno's users see differ between them depends on it.
@@ -88,6 +118,8 @@ impl<'a> Request<'a> {
             old_object: object("oldObject")?,
             dry_run: review.get("dryRun") == Some(Json::Bool(true)),
             review,
+            settings: ContextSettings::default(),
+            given: Given::default(),
         })
     }
 
@@ -121,15 +153,39 @@ impl<'a> Request<'a> {
             ("userInfo", Json::Object(Object::EMPTY)),
         ];
         let review = Json::object(arena, members.into_iter().filter(|member| member.1 != Json::Str("")));
-        let (subresource, dry_run) = ("", false);
-        Request { origin, operation, resource, subresource, namespace, name, object, old_object, dry_run, review }
+        let (subresource, dry_run, settings, given) = ("", false, ContextSettings::default(), Given::default());
+        Request {
+            origin,
+            operation,
+            resource,
+            subresource,
+            namespace,
+            name,
+            object,
+            old_object,
+            dry_run,
+            review,
+            settings,
+            given,
+        }
     }
 
     /// This request after a mutation.
     #[must_use]
     pub fn with_object(&self, arena: &'a Arena, object: Json<'a>) -> Self {
-        let review = self.review.as_object().unwrap_or_default().with(arena, "object", object);
-        Request { object, review: Json::Object(review), ..*self }
+        Request { object, review: self.review_with(arena, "object", object), ..*self }
+    }
+
+    pub(crate) fn with_old_object(&self, arena: &'a Arena, old_object: Json<'a>) -> Self {
+        Request { old_object, review: self.review_with(arena, "oldObject", old_object), ..*self }
+    }
+
+    pub(crate) fn with_operation(&self, arena: &'a Arena, operation: Operation) -> Self {
+        Request { operation, review: self.review_with(arena, "operation", Json::Str(operation.as_str())), ..*self }
+    }
+
+    pub(crate) fn review_with(&self, arena: &'a Arena, key: &'a str, value: Json<'a>) -> Json<'a> {
+        Json::Object(self.review.as_object().unwrap_or_default().with(arena, key, value))
     }
 
     /// The object that the request is about: the new one, or on DELETE the old one.

@@ -1,6 +1,7 @@
 //! The rule: what every policy kind compiles to.
 
 use crate::cel::CelRule;
+use crate::classic::ClassicRule;
 use crate::matcher::Matcher;
 
 #[derive(Debug)]
@@ -9,6 +10,13 @@ pub(crate) struct Rule {
     pub(crate) matcher: Matcher,
     pub(crate) enforcement: Enforcement,
     pub(crate) body: Body,
+}
+
+impl Rule {
+    /// Only a classic rule has one.
+    pub(crate) fn name(&self) -> Option<&str> {
+        if let Body::Classic(body) = &self.body { Some(body.name()) } else { None }
+    }
 }
 
 /// The passes that a request goes through. Each runs the rules of one kind of action.
@@ -36,6 +44,7 @@ pub(crate) struct Enforcement {
 #[derive(Debug)]
 pub(crate) enum Body {
     Cel(Box<CelRule>),
+    Classic(Box<ClassicRule>),
     /// It did not compile, and gives this error for whatever it matches.
     Broken(Box<str>),
 }

@@ -11,6 +11,7 @@ use crate::{Exception, Policy, Problem, Request};
 pub struct PolicySet {
     policies: Vec<Arc<ActivePolicy>>,
     by_plural: HashMap<Box<str>, Vec<usize>>,
+    by_kind: HashMap<Box<str>, Vec<usize>>,
     /// Policies with a wildcard, which every request has to try.
     unindexed: Vec<usize>,
 }
@@ -20,6 +21,7 @@ pub struct PolicySet {
 pub struct ActivePolicy {
     policy: Arc<Policy>,
     pub(crate) exemptions: Vec<Exemption>,
+    pub(crate) classic_exceptions: Vec<Arc<Exception>>,
     unusable: Vec<(Arc<Exception>, Vec<Problem>)>,
 }
 
@@ -35,6 +37,7 @@ impl PolicySet {
             for key in policy.rules.iter().flat_map(|rule| rule.matcher.index_keys()) {
                 let positions = match key {
                     IndexKey::Plural(plural) => set.by_plural.entry(plural.into()).or_default(),
+                    IndexKey::Kind(kind) => set.by_kind.entry(kind.into()).or_default(),
                     IndexKey::Any => &mut set.unindexed,
                 };
                 if positions.last() != Some(&position) {
@@ -52,8 +55,9 @@ impl PolicySet {
 
     /// The policies that may match, in order. Those on other resources cost nothing.
     pub fn candidates(&self, request: &Request<'_>) -> Vec<&ActivePolicy> {
-        let indexed = self.by_plural.get(request.resource.plural).map_or(&[][..], Vec::as_slice);
-        let mut positions = [indexed, &self.unindexed].concat();
+        let indexed = [self.by_plural.get(request.resource.plural), self.by_kind.get(request.resource.kind)];
+        let mut positions: Vec<usize> =
+            indexed.into_iter().flatten().chain([&self.unindexed]).flatten().copied().collect();
         positions.sort_unstable();
         positions.dedup();
         let policies = positions.into_iter().filter_map(|position| self.policies.get(position));
@@ -63,14 +67,18 @@ impl PolicySet {
 
 impl ActivePolicy {
     fn bind(policy: Arc<Policy>, exceptions: &[Arc<Exception>]) -> Self {
-        let (mut exemptions, mut unusable) = (Vec::new(), Vec::new());
+        let (mut exemptions, mut classic_exceptions, mut unusable) = (Vec::new(), Vec::new(), Vec::new());
         for exception in exceptions.iter().filter(|exception| exception.names(&policy)) {
+            if exception.classic.is_some() {
+                classic_exceptions.push(Arc::clone(exception));
+                continue;
+            }
             match Exemption::compile(exception, &policy) {
                 Ok(exemption) => exemptions.push(exemption),
                 Err(faults) => unusable.push((Arc::clone(exception), faults)),
             }
         }
-        ActivePolicy { policy, exemptions, unusable }
+        ActivePolicy { policy, exemptions, classic_exceptions, unusable }
     }
 
     pub fn policy(&self) -> &Arc<Policy> {
@@ -79,7 +87,7 @@ impl ActivePolicy {
 
     /// The exceptions that can exempt something from this policy.
     pub fn exceptions(&self) -> impl Iterator<Item = &Arc<Exception>> {
-        self.exemptions.iter().map(|exemption| &exemption.exception)
+        self.exemptions.iter().map(|exemption| &exemption.exception).chain(&self.classic_exceptions)
     }
 
     /// The exceptions that name this policy but do not compile for it. They exempt nothing.

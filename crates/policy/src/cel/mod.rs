@@ -21,6 +21,7 @@ mod validating_policy;
 mod validation;
 mod webhook;
 
+pub(crate) use conditions::all_hold;
 pub(crate) use deleting_policy::compile_deleting;
 pub(crate) use exemption::{Exemption, check_exception};
 pub(crate) use generating_policy::compile_generating;
@@ -45,7 +46,7 @@ impl From<ephor_cel::Stop> for Halt {
 
 impl Halt {
     /// Says in which step a failure arose.
-    fn within(self, step: impl std::fmt::Display) -> Self {
+    pub(crate) fn within(self, step: impl std::fmt::Display) -> Self {
         match self {
             Halt::Failed(cause) => Halt::Failed(format!("{step}: {cause}")),
             needed @ Halt::Needed(_) => needed,

@@ -1,6 +1,9 @@
 //! Which requests a rule is about.
 
 mod constraints;
+mod filters;
+mod kind_pattern;
+mod requester;
 mod resource_rule;
 mod selector;
 
@@ -8,6 +11,10 @@ use ephor_json::Json;
 use ephor_lookup::{Lookup, Miss};
 
 pub(crate) use self::constraints::Constraints;
+pub(crate) use self::filters::{Filters, GlobSelector};
+pub(crate) use self::kind_pattern::KindPattern;
+pub(crate) use self::requester::{Requester, SERVICE_ACCOUNT_PREFIX};
+pub(crate) use self::selector::Selector;
 use crate::evaluate::{Halt, Scene};
 use crate::{Needed, ResourceType};
 
@@ -15,6 +22,8 @@ use crate::{Needed, ResourceType};
 pub(crate) enum Matcher {
     /// Kubernetes' `matchConstraints`.
     Constraints(Constraints),
+    /// Classic `match` and `exclude`.
+    Filters(Filters),
     /// Any JSON that the command line is given, and nothing in a cluster.
     Payload,
     Nothing,
@@ -23,6 +32,7 @@ pub(crate) enum Matcher {
 /// Under what a [`crate::PolicySet`] files a rule.
 pub(crate) enum IndexKey<'a> {
     Plural(&'a str),
+    Kind(&'a str),
     Any,
 }
 
@@ -30,6 +40,7 @@ impl Matcher {
     pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
         match self {
             Matcher::Constraints(constraints) => constraints.matches(scene),
+            Matcher::Filters(filters) => filters.matches(scene),
             Matcher::Payload => Ok(scene.request.origin == crate::Origin::CommandLine),
             Matcher::Nothing => Ok(false),
         }
@@ -39,6 +50,7 @@ impl Matcher {
     pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
         match self {
             Matcher::Constraints(constraints) => constraints.may_match_create(resource),
+            Matcher::Filters(filters) => filters.may_match_create(resource),
             Matcher::Payload | Matcher::Nothing => false,
         }
     }
@@ -46,6 +58,7 @@ impl Matcher {
     pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
         match self {
             Matcher::Constraints(constraints) => constraints.index_keys(),
+            Matcher::Filters(filters) => filters.index_keys(),
             Matcher::Payload => vec![IndexKey::Any],
             Matcher::Nothing => Vec::new(),
         }
@@ -55,14 +68,22 @@ impl Matcher {
 /// The labels of the request's namespace. One that cannot be found has only the label that every namespace has.
 fn namespace_labels(scene: Scene<'_>) -> Result<Json<'_>, Halt> {
     let name = scene.request.namespace;
+    Ok(match namespace(scene)? {
+        Json::Null => Json::object(scene.arena, [("kubernetes.io/metadata.name", Json::Str(name))]),
+        namespace => labels(namespace),
+    })
+}
+
+/// The request's Namespace, or null.
+fn namespace(scene: Scene<'_>) -> Result<Json<'_>, Halt> {
+    let name = scene.request.namespace;
     match scene.answers.get(Lookup::Namespace { name: name.into() }) {
-        Ok(Json::Null) => Ok(Json::object(scene.arena, [("kubernetes.io/metadata.name", Json::Str(name))])),
-        Ok(namespace) => Ok(labels(namespace)),
+        Ok(namespace) => Ok(namespace),
         Err(Miss::Needed(lookup)) => Err(Needed(lookup).into()),
         Err(Miss::Failed(failure)) => Err(Halt::Failed(format!("failed to get namespace {name}: {failure}"))),
     }
 }
 
-fn labels(object: Json<'_>) -> Json<'_> {
+pub(crate) fn labels(object: Json<'_>) -> Json<'_> {
     object.at(&["metadata", "labels"]).unwrap_or_default()
 }

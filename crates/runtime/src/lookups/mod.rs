@@ -174,6 +174,14 @@ impl Sources {
                     Collection { api_version: "v1".into(), resource: "namespaces".into(), namespace: String::new() };
                 namespaces::trimmed(self.get(paths::object(&all, name)?).await?.root())
             }
+            Lookup::ConfigMap { namespace, name } => {
+                let maps = Collection {
+                    api_version: "v1".into(),
+                    resource: "configmaps".into(),
+                    namespace: namespace.clone(),
+                };
+                self.get(paths::object(&maps, name)?).await?
+            }
             Lookup::Get { collection, name } => self.get(paths::object(collection, name)?).await?,
             Lookup::List { collection, labels } => {
                 self.call(Method::GET, paths::list(collection, labels)?, "").await?.accepted()?
@@ -198,6 +206,8 @@ impl Sources {
             // Entries are not built yet, so each is missing.
             Lookup::GlobalContext { .. } => Document::default(),
             Lookup::Schema { .. } => return Err(Failure::Other("reading schemas is not built yet".into())),
+            Lookup::Api { .. } => return Err(Failure::Other("API calls are not built yet".into())),
+            Lookup::Roles { .. } => return Err(Failure::Other("reading roles is not built yet".into())),
             Lookup::Image { .. } => return Err(Failure::Other("reading image registries is not built yet".into())),
         };
         Ok(Arc::new(document))

@@ -1,0 +1,171 @@
+//! Extends rules on Pods to the controllers that make Pods, so that a bad Deployment is refused and not only its Pods.
+
+use ephor_api::classic::{self as api, MatchResources, ResourceDescription, Rule};
+use serde_json::{Value, json};
+
+use crate::matcher::KindPattern;
+
+pub(super) const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
+const PREFIX: &str = "autogen-";
+const MAX_NAME_BYTES: usize = 63;
+
+/// A place where controllers keep their Pod template.
+struct Layout {
+    prefix: &'static str,
+    template: &'static str,
+    controllers: &'static [&'static str],
+    /// Kyverno puts the CronJob in every filter of a list, even one that does not name Pods.
+    in_every_filter: bool,
+}
+
+const LAYOUTS: [Layout; 2] = [
+    Layout {
+        prefix: PREFIX,
+        template: "spec.template",
+        controllers: &[
+            "apps/v1/DaemonSet",
+            "apps/v1/Deployment",
+            "batch/v1/Job",
+            "apps/v1/ReplicaSet",
+            "v1/ReplicationController",
+            "apps/v1/StatefulSet",
+        ],
+        in_every_filter: false,
+    },
+    Layout {
+        prefix: "autogen-cronjob-",
+        template: "spec.jobTemplate.spec.template",
+        controllers: &["batch/v1/CronJob"],
+        in_every_filter: true,
+    },
+];
+
+pub(super) fn is_controller(kind: &str) -> bool {
+    LAYOUTS.iter().flat_map(|layout| layout.controllers).any(|controller| bare(controller) == kind)
+}
+
+pub(super) fn is_derived(rule: &Rule) -> bool {
+    rule.name.starts_with(PREFIX)
+}
+
+/// The rules for controllers, each with the position of its source. `choice` is the value of [`ANNOTATION`].
+pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<(usize, Rule)>, serde_json::Error> {
+    let mut derived = Vec::new();
+    if choice == Some("none") || !is_possible(rules) {
+        return Ok(derived);
+    }
+    for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| is_source(rule)) {
+        for layout in &LAYOUTS {
+            let chosen = |controller: &&str| {
+                choice.is_none_or(|list| list.split(',').any(|name| name == "all" || name == bare(controller)))
+            };
+            let kinds: Vec<String> = layout.controllers.iter().copied().filter(chosen).map(String::from).collect();
+            if !kinds.is_empty() {
+                derived.push((index, layout.copy(rule, &kinds)?));
+            }
+        }
+    }
+    Ok(derived)
+}
+
+/// One rule that cannot be carried over to a template turns autogen off for the whole policy.
+pub(super) fn is_possible(rules: &[Rule]) -> bool {
+    let has_json_patch = |mutation: &api::Mutation| {
+        !mutation.patches_json6902.is_empty() || mutation.foreach.iter().any(|entry| !entry.patches_json6902.is_empty())
+    };
+    let narrows = |filter: &ResourceDescription| {
+        !(filter.name.is_empty() && filter.names.is_empty() && filter.annotations.is_empty())
+            || filter.selector.is_some()
+            || filter.kinds.len() > 1 && names_pods(filter)
+    };
+    let filters =
+        || rules.iter().flat_map(|rule| [Some(&rule.r#match), rule.exclude.as_ref()]).flatten().flat_map(descriptions);
+    !rules.iter().any(|rule| rule.generate.is_some() || rule.mutate.as_ref().is_some_and(has_json_patch))
+        && !filters().any(narrows)
+        && filters().flat_map(|filter| &filter.kinds).any(|kind| kind == "Pod" || is_controller(kind))
+}
+
+fn is_source(rule: &Rule) -> bool {
+    let excluded = || rule.exclude.iter().flat_map(descriptions);
+    descriptions(&rule.r#match).any(names_pods)
+        && (excluded().all(|filter| filter.kinds.is_empty()) || excluded().any(names_pods))
+        && !is_derived(rule)
+        && rule.validate.as_ref().is_none_or(|validation| validation.manifests.is_none())
+}
+
+fn descriptions(block: &MatchResources) -> impl Iterator<Item = &ResourceDescription> {
+    block.any.iter().chain(&block.all).map(|filter| &filter.resources).chain([&block.resources])
+}
+
+fn names_pods(filter: &ResourceDescription) -> bool {
+    filter.kinds.iter().any(|kind| KindPattern::parse(kind).kind.as_str() == "Pod")
+}
+
+fn bare(controller: &str) -> &str {
+    controller.rsplit('/').next().unwrap_or_default()
+}
+
+impl Layout {
+    fn copy(&self, source: &Rule, kinds: &[String]) -> Result<Rule, serde_json::Error> {
+        let mut rule = source.clone();
+        rule.name.insert_str(0, self.prefix);
+        rule.name.truncate(rule.name.floor_char_boundary(MAX_NAME_BYTES));
+        rule.image_extractors.clear();
+        for block in [Some(&mut rule.r#match), rule.exclude.as_mut()].into_iter().flatten() {
+            let listed = block.any.iter_mut().chain(&mut block.all).map(|filter| &mut filter.resources);
+            let listed = listed.filter(|filter| self.in_every_filter || names_pods(filter));
+            for filter in listed.chain(Some(&mut block.resources).filter(|filter| !filter.kinds.is_empty())) {
+                filter.kinds = kinds.to_vec();
+            }
+        }
+        if let Some(validation) = &mut rule.validate {
+            self.wrap(&mut validation.pattern);
+            validation.any_pattern.as_array_mut().into_iter().flatten().for_each(|pattern| self.wrap(pattern));
+            validation.message = self.move_references(&validation.message);
+        }
+        if let Some(mutation) = &mut rule.mutate {
+            self.wrap(&mut mutation.patch_strategic_merge);
+            mutation.targets.clear();
+            for entry in &mut mutation.foreach {
+                self.wrap(&mut entry.patch_strategic_merge);
+                (entry.order, entry.foreach) = (None, Value::Null);
+            }
+        }
+        let is_cel = rule.validate.as_ref().is_some_and(|validation| validation.cel.is_some());
+        serde_json::from_str(&self.rewrite(serde_json::to_string(&rule)?, if is_cel { "" } else { "request." }))
+    }
+
+    fn wrap(&self, pattern: &mut Value) {
+        if !pattern.is_null() {
+            *pattern = self.template.rsplit('.').fold(pattern.take(), |inner, key| json!({ key: inner }));
+        }
+    }
+
+    /// Kyverno replaces plain text, and stored policies are written for exactly that: `request.object.metadata.name`
+    /// moves into the template, and `request.object."spec"` stays where it is.
+    fn rewrite(&self, text: String, start: &str) -> String {
+        let paths = [("object", "spec"), ("oldObject", "spec"), ("object", "metadata"), ("oldObject", "metadata")];
+        paths.into_iter().fold(text, |text, (root, field)| {
+            text.replace(&format!("{start}{root}.{field}"), &format!("{start}{root}.{}.{field}", self.template))
+        })
+    }
+
+    /// Points each `$( )` of a message at the same leaf of the wrapped pattern.
+    fn move_references(&self, message: &str) -> String {
+        let template = self.template.replace('.', "/");
+        let moved = |word: &str| {
+            let mut steps: Vec<&str> = word.split('/').collect();
+            let mut roots = steps.iter().zip(1..).filter(|_| word.contains("$("));
+            let at = roots.find_map(|(step, after)| match *step {
+                "pattern" => Some(after),
+                "anyPattern" => Some(after + 1),
+                _ => None,
+            });
+            if let Some(at) = at.filter(|at| *at < steps.len()) {
+                steps.insert(at, &template);
+            }
+            steps.join("/")
+        };
+        message.split(' ').map(moved).collect::<Vec<_>>().join(" ")
+    }
+}

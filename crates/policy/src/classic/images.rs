@@ -1,0 +1,147 @@
+//! The variable `images`: where an object keeps its images, and what their references consist of.
+
+use std::collections::BTreeMap;
+
+use ephor_api::classic::image::ImageExtractor;
+use ephor_jmespath::image::Image;
+use ephor_jmespath::{Error, Query, SyntaxError};
+use ephor_json::Json;
+
+use super::scope::Run;
+
+const CONTAINER_LISTS: [&str; 3] = ["containers", "ephemeralContainers", "initContainers"];
+
+/// A rule's `imageExtractors` by kind. They replace the built-in ones.
+#[derive(Debug, Default)]
+pub(super) struct Extractors(BTreeMap<String, Vec<Extractor>>);
+
+#[derive(Debug)]
+struct Extractor {
+    group: String,
+    /// The way to the objects that hold an image. `*` is every item or member.
+    path: Vec<String>,
+    value: String,
+    /// Empty to file an image under its JSON pointer.
+    key: String,
+    transform: Option<Result<Query, SyntaxError>>,
+}
+
+impl Extractors {
+    pub(super) fn compile(source: &BTreeMap<String, Vec<ImageExtractor>>) -> Self {
+        let compile = |source: &ImageExtractor| {
+            let mut path: Vec<String> =
+                source.path.split('/').map(str::trim).filter(|key| !key.is_empty()).map(String::from).collect();
+            Extractor {
+                group: if source.name.is_empty() { "custom".into() } else { source.name.clone() },
+                value: if source.value.is_empty() { path.pop().unwrap_or_default() } else { source.value.clone() },
+                path,
+                key: source.key.clone(),
+                transform: (!source.jmes_path.is_empty()).then(|| Query::parse(&source.jmes_path)),
+            }
+        };
+        Extractors(source.iter().map(|(kind, list)| (kind.clone(), list.iter().map(compile).collect())).collect())
+    }
+
+    /// Null if the object has none. They are those of the object as the policy got it, before any of its mutations.
+    pub(super) fn images<'a>(&'a self, run: &Run<'a>) -> Result<Json<'a>, Error> {
+        let (object, arena) = (run.scene.original.object, run.scene.arena);
+        let kind = object.text_at(&["kind"]);
+        let mut groups = Vec::new();
+        let mut add = |group, search: Search<'_, 'a>, path: &[&str]| {
+            let mut found = Vec::new();
+            search.walk(object, path, &mut String::new(), &mut found)?;
+            groups.extend((!found.is_empty()).then(|| (group, Json::object(arena, found))));
+            Ok::<_, Error>(())
+        };
+        if let Some(extractors) = self.0.get(kind) {
+            for Extractor { group, path, value, key, transform } in extractors {
+                let path: Vec<&str> = path.iter().map(String::as_str).collect();
+                add(group.as_str(), Search { run, value, key, transform: transform.as_ref() }, &path)?;
+            }
+        } else if let Some(spec) = pod_spec(kind) {
+            for list in CONTAINER_LISTS {
+                add(
+                    list,
+                    Search { run, value: "image", key: "name", transform: None },
+                    &[spec, &[list, "*"]].concat(),
+                )?;
+            }
+        }
+        Ok(if groups.is_empty() { Json::Null } else { Json::object(arena, groups) })
+    }
+}
+
+fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
+    match kind {
+        "Pod" => Some(&["spec"]),
+        "CronJob" => Some(&["spec", "jobTemplate", "spec", "template", "spec"]),
+        _ if super::autogen::is_controller(kind) => Some(&["spec", "template", "spec"]),
+        _ => None,
+    }
+}
+
+struct Search<'r, 'a> {
+    run: &'r Run<'a>,
+    value: &'r str,
+    key: &'r str,
+    transform: Option<&'a Result<Query, SyntaxError>>,
+}
+
+impl<'a> Search<'_, 'a> {
+    fn walk(
+        &self,
+        value: Json<'a>,
+        path: &[&str],
+        pointer: &mut String,
+        found: &mut Vec<(&'a str, Json<'a>)>,
+    ) -> Result<(), Error> {
+        let Some((&step, rest)) = path.split_first() else {
+            found.extend(self.read(value, &format!("{pointer}/{}", self.value))?);
+            return Ok(());
+        };
+        let mut enter = |key: &str, child| {
+            let length = pointer.len();
+            pointer.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
+            self.walk(child, rest, pointer, found)?;
+            pointer.truncate(length);
+            Ok(())
+        };
+        match (step, value) {
+            ("*", Json::Array(items)) => {
+                items.iter().enumerate().try_for_each(|(i, &item)| enter(&i.to_string(), item))
+            }
+            ("*", Json::Object(object)) => object.iter().try_for_each(|(key, member)| enter(key, member)),
+            _ => value.get(step).map_or(Ok(()), |member| enter(step, member)),
+        }
+    }
+
+    fn read(&self, holder: Json<'a>, pointer: &str) -> Result<Option<(&'a str, Json<'a>)>, Error> {
+        let arena = self.run.scene.arena;
+        let Some(mut text) = holder.get(self.value).and_then(Json::as_str).filter(|text| !text.trim().is_empty())
+        else {
+            return Ok(None);
+        };
+        let pointer = &*arena.alloc_str(pointer);
+        let key = if self.key.is_empty() { Some(pointer) } else { holder.get(self.key).and_then(Json::as_str) };
+        let key = key.ok_or_else(|| Error::Load("invalid key".into()))?;
+        if let Some(query) = self.transform {
+            let query = query.as_ref().map_err(|cause| Error::Load(format!("invalid jmespath: {cause}")))?;
+            let changed = query.search(&self.run.env, &Json::Null, Json::Str(text))?.as_str();
+            text = changed.ok_or_else(|| Error::Load(format!("jmespath {} must produce a string", query.as_str())))?;
+        }
+        let image = Image::parse(text, self.run.scene.request.settings.default_registry)
+            .map_err(|cause| Error::Load(format!("invalid image '{text}' ({cause})")))?;
+        let fields = [
+            ("digest", image.digest),
+            ("jsonPointer", pointer),
+            ("name", image.name()),
+            ("path", image.path),
+            ("reference", arena.alloc_str(&image.to_string())),
+            ("referenceWithTag", arena.alloc_str(&image.with_tag().to_string())),
+            ("registry", image.registry),
+            ("tag", image.tag),
+        ];
+        let fields = fields.into_iter().filter(|field| !field.1.is_empty()).map(|(key, text)| (key, Json::Str(text)));
+        Ok(Some((key, Json::object(arena, fields))))
+    }
+}

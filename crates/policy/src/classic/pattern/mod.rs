@@ -1,0 +1,137 @@
+//! Validate patterns: what an object must look like, with anchors that make parts of it conditional.
+
+mod scalar;
+mod walk;
+
+use ephor_formats::glob;
+use ephor_json::Json;
+
+pub(super) use self::scalar::Range;
+use self::scalar::Scalar;
+use self::walk::Walk;
+use super::budget::Budget;
+
+#[derive(Debug)]
+pub(super) struct Pattern(Node);
+
+#[derive(Debug)]
+enum Node {
+    Scalar(Scalar),
+    /// The members in the order in which they are tested, and how many of them are anchors that go first.
+    Map(Vec<Member>, usize),
+    List(Vec<Node>),
+}
+
+#[derive(Debug)]
+struct Member {
+    anchor: Option<Anchor>,
+    key: Box<str>,
+    /// The key is a glob over labels or annotations.
+    wild: bool,
+    pattern: Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Anchor {
+    /// `(k)`: unless it matches, the rest of its map is skipped.
+    Condition,
+    /// `<(k)`: unless it matches, the pattern is skipped.
+    Global,
+    /// `=(k)`: it must match if it is there.
+    Equality,
+    /// `^(k)`: some item must match.
+    Existence,
+    /// `X(k)`: it must not be there.
+    Negation,
+    /// `+(k)`, which only a patch may have.
+    Add,
+}
+
+/// Why a value does not pass.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Mismatch {
+    Fail { path: String, cause: String },
+    Skip(String),
+    Error(String),
+}
+
+/// Where a map stands in a pattern, as far as wildcards in its keys are concerned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Elsewhere,
+    Metadata,
+    Labels,
+}
+
+impl Pattern {
+    pub(super) fn compile(pattern: Json<'_>) -> Self {
+        Pattern(Node::compile(pattern, Place::Elsewhere).0)
+    }
+
+    /// Whether the value passes; a skip does not. This builds no text.
+    pub(super) fn holds(&self, value: Json<'_>, budget: &Budget) -> bool {
+        Walk::quiet(budget).run(&self.0, value).is_ok()
+    }
+
+    pub(super) fn judge(&self, value: Json<'_>, budget: &Budget) -> Result<(), Mismatch> {
+        if self.holds(value, budget) { Ok(()) } else { Walk::explaining(budget).run(&self.0, value) }
+    }
+}
+
+impl Anchor {
+    /// The anchor that a key is, and the key inside it.
+    pub(super) fn parse(written: &str) -> Option<(Anchor, &str)> {
+        let (mark, key) = written.trim().strip_suffix(')')?.split_once('(').filter(|(_, key)| !key.is_empty())?;
+        let anchor = match mark {
+            "" => Anchor::Condition,
+            "<" => Anchor::Global,
+            "=" => Anchor::Equality,
+            "^" => Anchor::Existence,
+            "X" => Anchor::Negation,
+            "+" => Anchor::Add,
+            _ => return None,
+        };
+        Some((anchor, key))
+    }
+}
+
+impl Node {
+    /// The node, and whether there is an anchor anywhere in it.
+    fn compile(pattern: Json<'_>, place: Place) -> (Node, bool) {
+        let mut anchored = false;
+        let mut child = |pattern, place| {
+            let (node, has_anchors) = Node::compile(pattern, place);
+            anchored |= has_anchors;
+            (node, has_anchors)
+        };
+        let object = match pattern {
+            Json::Object(object) => object,
+            Json::Array(items) => {
+                let items = items.iter().map(|&item| child(item, Place::Elsewhere).0).collect();
+                return (Node::List(items), anchored);
+            }
+            _ => return (Node::Scalar(Scalar::compile(pattern)), false),
+        };
+        let (mut anchors, mut nested, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+        for (written, value) in object.iter() {
+            let parsed = Anchor::parse(written).filter(|(anchor, _)| *anchor != Anchor::Add);
+            let (anchor, key) = parsed.map_or((None, written), |(anchor, key)| (Some(anchor), key));
+            let inner = match (place, key) {
+                (_, "metadata") => Place::Metadata,
+                (Place::Metadata, "labels" | "annotations") => Place::Labels,
+                _ => Place::Elsewhere,
+            };
+            let (pattern, has_anchors) = child(value, inner);
+            let group = match anchor {
+                Some(Anchor::Global) => &mut nested,
+                Some(_) => &mut anchors,
+                None if has_anchors => &mut nested,
+                None => &mut plain,
+            };
+            let wild = place == Place::Labels && glob::has_wildcards(key);
+            group.push(Member { anchor, key: key.into(), wild, pattern });
+        }
+        let (count, anchored) = (anchors.len(), anchored || !anchors.is_empty() || !nested.is_empty());
+        (Node::Map(anchors.into_iter().chain(nested.into_iter().rev()).chain(plain).collect(), count), anchored)
+    }
+}

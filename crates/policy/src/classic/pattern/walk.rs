@@ -1,0 +1,281 @@
+//! Matches a value against a pattern. The same walk runs first without building text, and again to explain a mismatch.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+
+use ephor_formats::go;
+use ephor_json::{Json, Object};
+
+use super::{Anchor, Member, Mismatch, Node};
+use crate::classic::budget::Budget;
+
+pub(super) struct Walk<'w> {
+    budget: &'w Budget<'w>,
+    explains: bool,
+    /// Whether each condition and existence anchor that was visited has found its key anywhere.
+    found: Vec<(&'w Member, bool)>,
+}
+
+/// Its texts are empty in a quiet walk.
+struct Stop {
+    kind: Kind,
+    path: String,
+    cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Fail,
+    Negation,
+    Error,
+    Skip,
+    /// From a global anchor, with no list in between.
+    GlobalSkip,
+}
+
+type Step = Result<(), Stop>;
+
+enum Path<'p> {
+    Root,
+    Key(&'p Path<'p>, &'p str),
+    Index(&'p Path<'p>, usize),
+}
+
+impl<'w> Walk<'w> {
+    pub(super) fn quiet(budget: &'w Budget) -> Self {
+        Walk { budget, explains: false, found: Vec::new() }
+    }
+
+    pub(super) fn explaining(budget: &'w Budget) -> Self {
+        Walk { explains: true, ..Self::quiet(budget) }
+    }
+
+    pub(super) fn run(mut self, pattern: &'w Node, value: Json<'_>) -> Result<(), Mismatch> {
+        let Err(Stop { kind, path, cause }) = self.node(pattern, value, &Path::Root) else { return Ok(()) };
+        Err(match kind {
+            Kind::Skip | Kind::GlobalSkip => Mismatch::Skip(cause),
+            // Kyverno drops the path, and so reports an error, if an anchor never met its key.
+            Kind::Fail if self.explains && self.misses_a_key() => Mismatch::Error(cause),
+            Kind::Error => Mismatch::Error(cause),
+            Kind::Fail | Kind::Negation => Mismatch::Fail { path, cause },
+        })
+    }
+
+    fn misses_a_key(&self) -> bool {
+        let mut keys = HashMap::new();
+        for (member, found) in &self.found {
+            *keys.entry((member.anchor == Some(Anchor::Condition), &member.key)).or_insert(false) |= found;
+        }
+        keys.values().any(|found| !found)
+    }
+
+    fn stop(&self, kind: Kind, path: &Path<'_>, cause: fmt::Arguments<'_>) -> Step {
+        let (path, cause) = if self.explains { (path.to_string(), cause.to_string()) } else { Default::default() };
+        self.budget.scan(path.len() + cause.len());
+        Err(Stop { kind, path, cause })
+    }
+
+    fn node(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
+        if !self.budget.spend(1) {
+            return Err(Stop { kind: Kind::Error, path: String::new(), cause: String::new() });
+        }
+        match (pattern, value) {
+            (Node::Scalar(scalar), _) => {
+                let values = value.as_array().unwrap_or(std::slice::from_ref(&value));
+                if self.budget.spend(values.len()) && values.iter().all(|&item| scalar.matches(item, self.budget)) {
+                    return Ok(());
+                }
+                let (value, wanted) = (go::value(value), go::value(scalar.written()));
+                self.stop(
+                    Kind::Fail,
+                    path,
+                    format_args!("resource value '{value}' does not match '{wanted}' at path {path}"),
+                )
+            }
+            (Node::Map(members, anchors), Json::Object(object)) => self.map(members.split_at(*anchors), object, path),
+            (Node::Map(..), _) => {
+                let (start, found) = ("pattern and resource have different structures", go_type(value));
+                let cause = format_args!("{start}. Path: {path}. Expected map[string]interface {{}}, found {found}");
+                self.stop(Kind::Fail, path, cause)
+            }
+            (Node::List(patterns), Json::Array(items)) => self.list(patterns, items, path),
+            (Node::List(_), _) => {
+                let end = "resource does not satisfy the expected overlay pattern";
+                self.stop(Kind::Fail, path, format_args!("validation rule failed at path {path}, {end}"))
+            }
+        }
+    }
+
+    fn map(&mut self, (anchors, others): (&'w [Member], &'w [Member]), object: Object<'_>, path: &Path<'_>) -> Step {
+        if self.explains {
+            self.note_keys(anchors, object);
+        }
+        let mut skips = Skips::default();
+        let (mut passed, mut unmet, mut global) = (false, false, false);
+        for member in anchors {
+            match self.member(member, object, path) {
+                Ok(()) => passed = true,
+                Err(stop) if stop.is_skip() => {
+                    unmet |= member.anchor == Some(Anchor::Condition);
+                    global |= stop.kind == Kind::GlobalSkip;
+                    skips.add(stop);
+                }
+                Err(stop) if !unmet => return Err(stop),
+                Err(_) => {}
+            }
+        }
+        if unmet || global || !passed {
+            skips.finish(if global { Kind::GlobalSkip } else { Kind::Skip })?;
+        }
+        others.iter().try_for_each(|member| self.member(member, object, path))
+    }
+
+    fn note_keys(&mut self, anchors: &'w [Member], object: Object<'_>) {
+        for member in anchors.iter().filter(|m| matches!(m.anchor, Some(Anchor::Condition | Anchor::Existence))) {
+            let found = object.get(&member.key).is_some()
+                || member.wild && object.iter().any(|(key, _)| self.budget.glob(&member.key, key));
+            self.budget.spend(self.found.len());
+            match self.found.iter_mut().find(|known| std::ptr::eq(known.0, member)) {
+                Some(known) => known.1 |= found,
+                None => self.found.push((member, found)),
+            }
+        }
+    }
+
+    /// Of the keys that a wildcard matches Kyverno tests one at random. This gives the strictest of its answers: one
+    /// key is enough to meet a condition, and one is enough to fail anything else.
+    fn member(&mut self, member: &'w Member, object: Object<'_>, path: &Path<'_>) -> Step {
+        if member.wild && self.budget.spend(object.len()) {
+            let is_condition = matches!(member.anchor, Some(Anchor::Condition | Anchor::Global));
+            let (budget, mut outcome) = (self.budget, None);
+            for (key, value) in object.iter().filter(|(key, _)| budget.glob(&member.key, key)) {
+                if outcome.insert(self.key(member, key, Some(value), path)).is_ok() == is_condition {
+                    break;
+                }
+            }
+            if let Some(outcome) = outcome {
+                return outcome;
+            }
+        }
+        self.key(member, &member.key, object.get(&member.key), path)
+    }
+
+    fn key(&mut self, member: &'w Member, key: &str, value: Option<Json<'_>>, parent: &Path<'_>) -> Step {
+        let (pattern, path) = (&member.pattern, &Path::Key(parent, key));
+        self.budget.spend(1);
+        match (member.anchor, value) {
+            (None | Some(Anchor::Add), _) => match (pattern, value.unwrap_or_default()) {
+                (Node::Scalar(scalar), value) if scalar.written() == Json::Str("*") => match value {
+                    Json::Null => self.stop(Kind::Fail, parent, format_args!("{parent}/{key} not found")),
+                    _ => Ok(()),
+                },
+                (_, value) => self.node(pattern, value, path),
+            },
+            (Some(Anchor::Condition), None) => {
+                let cause = "conditional anchor key doesn't exist in the resource";
+                self.stop(Kind::Skip, path, format_args!("conditional anchor mismatch: {cause}"))
+            }
+            (Some(_), None) => Ok(()),
+            (Some(Anchor::Condition), Some(value)) => self.node(pattern, value, path).or_else(|stop| {
+                self.stop(Kind::Skip, path, format_args!("conditional anchor mismatch: {}", stop.cause))
+            }),
+            (Some(Anchor::Global), Some(value)) => self.node(pattern, value, path).or_else(|stop| {
+                self.stop(Kind::GlobalSkip, path, format_args!("global anchor mismatch: {}", stop.cause))
+            }),
+            (Some(Anchor::Equality), Some(value)) => self.node(pattern, value, path),
+            (Some(Anchor::Existence), Some(value)) => self.existence(pattern, value, path),
+            (Some(Anchor::Negation), Some(_)) => self.stop(
+                Kind::Negation,
+                path,
+                format_args!("negation anchor matched in resource: {path} is not allowed"),
+            ),
+        }
+    }
+
+    fn existence(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
+        let (Node::List(patterns), Json::Array(items)) = (pattern, value) else {
+            return self.stop(Kind::Fail, path, format_args!("an existence anchor needs lists at path {path}"));
+        };
+        for pattern in patterns {
+            let passes = |(index, &item)| self.node(pattern, item, &Path::Index(path, index)).is_ok();
+            if !matches!(pattern, Node::Map(..)) || !items.iter().enumerate().any(passes) {
+                return self.stop(Kind::Fail, path, format_args!("existence anchor validation failed at path {path}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, patterns: &'w [Node], items: &[Json<'_>], path: &Path<'_>) -> Step {
+        match patterns.first() {
+            None => self.stop(Kind::Fail, path, format_args!("pattern Array empty")),
+            Some(first @ Node::Scalar(_)) => self.node(first, Json::Array(items), path),
+            Some(first @ Node::Map(..)) => self.items(std::iter::repeat(first), items, path),
+            Some(Node::List(_)) if items.len() >= patterns.len() => self.items(patterns.iter(), items, path),
+            Some(Node::List(_)) => {
+                let (start, found, wanted) =
+                    ("validate Array failed, array length mismatch", items.len(), patterns.len());
+                let cause = format_args!("{start}, resource Array len is {found} and pattern Array len is {wanted}");
+                self.stop(Kind::Error, path, cause)
+            }
+        }
+    }
+
+    /// Skipped items do not count, unless all are.
+    fn items(&mut self, patterns: impl Iterator<Item = &'w Node>, items: &[Json<'_>], path: &Path<'_>) -> Step {
+        let (mut skips, mut passed) = (Skips::default(), false);
+        for (index, (pattern, &item)) in patterns.zip(items).enumerate() {
+            match self.node(pattern, item, &Path::Index(path, index)) {
+                Ok(()) => passed = true,
+                Err(stop) if stop.is_skip() => skips.add(stop),
+                Err(stop) => return Err(stop),
+            }
+        }
+        if passed { Ok(()) } else { skips.finish(Kind::Skip) }
+    }
+}
+
+impl Stop {
+    fn is_skip(&self) -> bool {
+        matches!(self.kind, Kind::Skip | Kind::GlobalSkip)
+    }
+}
+
+/// Several skips as one.
+#[derive(Default)]
+struct Skips(Option<Stop>);
+
+impl Skips {
+    fn add(&mut self, stop: Stop) {
+        match &mut self.0 {
+            None => self.0 = Some(stop),
+            Some(_) if stop.cause.is_empty() => {}
+            Some(first) => first.cause.extend(["; ", &stop.cause]),
+        }
+    }
+
+    fn finish(self, kind: Kind) -> Step {
+        self.0.map_or(Ok(()), |stop| Err(Stop { kind, ..stop }))
+    }
+}
+
+impl Display for Path<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Path::Root => out.write_str("/"),
+            Path::Key(parent, key) => write!(out, "{parent}{key}/"),
+            Path::Index(parent, index) => write!(out, "{parent}{index}/"),
+        }
+    }
+}
+
+fn go_type(value: Json<'_>) -> &'static str {
+    match value {
+        Json::Null => "<nil>",
+        Json::Bool(_) => "bool",
+        Json::Int(_) => "int64",
+        Json::Float(_) => "float64",
+        Json::Str(_) => "string",
+        Json::Array(_) => "[]interface {}",
+        Json::Object(_) => "map[string]interface {}",
+    }
+}

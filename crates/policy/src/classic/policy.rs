@@ -1,0 +1,155 @@
+//! Compiles a ClusterPolicy or Policy to rules.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use ephor_api::classic::{self as api, AutogenStatus, PolicySpec, RuleCount};
+use ephor_jmespath::Template;
+use ephor_json::Json;
+
+use super::cel::{CelValidation, MatchConditions};
+use super::conditions::Conditions;
+use super::context::Context;
+use super::failure_action::FailureAction;
+use super::images::Extractors;
+use super::rule::{Action, ClassicRule};
+use super::scope::Traits;
+use super::validate::Validation;
+use super::{autogen, variables};
+use crate::matcher::{Filters, Matcher};
+use crate::problem::read_spec;
+use crate::rule::{Body, Enforcement, Rule};
+use crate::{FailurePolicy, Policy, Problem, Severity, Stage};
+
+pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
+    let spec: PolicySpec = read_spec(object)?;
+    let webhook = spec.webhook_configuration.clone().unwrap_or_default();
+    (policy.admission, policy.background) = (spec.admission, spec.background);
+    policy.applies_one_rule = spec.apply_rules == Some(api::ApplyRules::One);
+    if webhook.failure_policy.or(spec.failure_policy) == Some(ephor_api::cel::FailurePolicy::Ignore) {
+        policy.failure_policy = FailurePolicy::Ignore;
+    }
+    policy.rule_count = Some(count(&spec.rules));
+
+    let fault = |error: serde_json::Error| Problem::new(Severity::Fault, "spec.rules", error.to_string());
+    let choice = object.at(&["metadata", "annotations", autogen::ANNOTATION]).and_then(Json::as_str);
+    let derived = autogen::derive(&spec.rules, choice).map_err(fault)?;
+    let conditions = &webhook.match_conditions;
+    let gate = (!conditions.is_empty()).then(|| Arc::new(MatchConditions::compile(conditions)));
+    // Old versions of Kyverno wrote their derived rules into the spec.
+    let written = spec.rules.iter().enumerate().filter(|(_, rule)| derived.is_empty() || !autogen::is_derived(rule));
+    for (index, source) in written.chain(derived.iter().map(|(index, rule)| (*index, rule))) {
+        add_rule(policy, &spec, index, source, gate.clone());
+    }
+    let status = AutogenStatus { rules: derived.into_iter().map(|(_, rule)| rule).collect() };
+    policy.autogen_status = serde_json::to_string(&status).map_err(fault)?.into();
+    Ok(())
+}
+
+/// `index` is the position of the written rule that `source` is, or was derived from.
+fn add_rule(
+    policy: &mut Policy,
+    spec: &PolicySpec,
+    index: usize,
+    source: &api::Rule,
+    gate: Option<Arc<MatchConditions>>,
+) {
+    let stage = stage(source);
+    let action = match action(source) {
+        Ok(Some(action)) => action,
+        Ok(None) => return,
+        Err((field, cause)) => {
+            let problem = Problem::new(Severity::Fault, format!("spec.rules[{index}].{field}"), cause);
+            let error = format!("failed to compile policy: {problem}");
+            if !policy.problems.contains(&problem) {
+                policy.problems.push(problem);
+            }
+            Action::Broken(error.into())
+        }
+    };
+    let validation = source.validate.as_ref().filter(|_| stage == Stage::Validate);
+    let failure_action = validation.map(|validation| FailureAction::compile(spec, validation));
+    let enforcement = match &failure_action {
+        Some(action) => action.at_most(),
+        None if stage == Stage::Validate => {
+            Enforcement { deny: enforces_images(spec, source), warn: spec.emit_warning }
+        }
+        None => Enforcement { deny: stage == Stage::Mutate, warn: stage == Stage::Mutate && spec.emit_warning },
+    };
+    let mut salt = DefaultHasher::new();
+    (&policy.identity().key, &source.name).hash(&mut salt);
+    let property = |(key, value): (&String, &String)| (key.clone(), value.clone(), Template::text(value));
+    let body = ClassicRule {
+        traits: Traits {
+            rule: source.name.as_str().into(),
+            salt: salt.finish(),
+            reads_roles: variables::reads_roles(&serde_json::to_value(source).unwrap_or_default()),
+            extractors: Extractors::compile(&source.image_extractors),
+        },
+        gate,
+        context: Context::compile(&source.context),
+        preconditions: Conditions::compile(&source.preconditions),
+        properties: source.report_properties.iter().map(property).collect(),
+        // Kyverno's test of the old object always breaks on preconditions, so such rules never forgive.
+        allows_existing_violations: validation.is_some_and(|validation| validation.allow_existing_violations)
+            && failure_action.as_ref().is_some_and(FailureAction::enforces_by_default)
+            && source.preconditions.is_null(),
+        failure_action,
+        action,
+    };
+    let matcher = Matcher::Filters(Filters::compile(&source.r#match, source.exclude.as_ref()));
+    policy.rules.push(Rule { stage, matcher, enforcement, body: Body::Classic(Box::new(body)) });
+}
+
+fn stage(rule: &api::Rule) -> Stage {
+    match &rule.mutate {
+        Some(mutation) if mutation.targets.is_empty() => Stage::Mutate,
+        Some(_) => Stage::MutateExisting,
+        None if rule.generate.is_some() => Stage::Generate,
+        None => Stage::Validate,
+    }
+}
+
+/// `None` if the rule does nothing. An error names the field of the rule, and the cause.
+fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
+    let not_built = |field| Err((field, format!("{field} is not built yet in this version of Ephor")));
+    if rule.mutate.is_some() {
+        return not_built("mutate");
+    }
+    if rule.generate.is_some() {
+        return not_built("generate");
+    }
+    if !rule.verify_images.is_empty() {
+        return not_built("verifyImages");
+    }
+    let Some(validation) = &rule.validate else { return Ok(None) };
+    if validation.manifests.is_some() {
+        return not_built("validate.manifests");
+    }
+    if validation.pod_security.is_some() {
+        return not_built("validate.podSecurity");
+    }
+    if let Some(cel) = &validation.cel {
+        return Ok(Some(Action::Cel(CelValidation::compile(rule, &validation.message, cel))));
+    }
+    let compiled = Validation::compile(&rule.name, validation).map_err(|cause| ("validate.foreach", cause))?;
+    Ok(compiled.map(Action::Validate))
+}
+
+fn enforces_images(spec: &PolicySpec, rule: &api::Rule) -> bool {
+    let by_spec = super::failure_action::enforces(spec.validation_failure_action);
+    let enforces =
+        |action: Option<api::FailureAction>| action.map_or(by_spec, |own| own == api::FailureAction::Enforce);
+    rule.verify_images.iter().any(|entry| enforces(entry.failure_action))
+}
+
+fn count(rules: &[api::Rule]) -> RuleCount {
+    let count =
+        |has: fn(&api::Rule) -> bool| rules.iter().filter(|rule| !autogen::is_derived(rule) && has(rule)).count();
+    RuleCount {
+        validate: count(|rule| rule.validate.is_some()),
+        mutate: count(|rule| rule.mutate.is_some()),
+        generate: count(|rule| rule.generate.is_some()),
+        verifyimages: count(|rule| !rule.verify_images.is_empty()),
+    }
+}

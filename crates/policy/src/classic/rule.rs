@@ -1,0 +1,179 @@
+//! A classic rule at run time: context, preconditions, exceptions, and then the action.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ephor_jmespath::Template;
+use ephor_json::{Json, Object};
+
+use super::budget::MAX_STEPS;
+use super::cel::{CelValidation, MatchConditions};
+use super::conditions::Conditions;
+use super::context::Context;
+use super::exemption;
+use super::failure_action::FailureAction;
+use super::scope::{Run, Scope, Traits};
+use super::validate::{Finding, Validation};
+use crate::evaluate::{Halt, Output, Scene};
+use crate::matcher::Matcher;
+use crate::rule::Enforcement;
+use crate::{ActivePolicy, Given, Needed, Operation, Origin, Outcome, Request, RuleResult, SkipReason};
+
+#[derive(Debug)]
+pub(crate) struct ClassicRule {
+    pub(super) traits: Traits,
+    /// The policy's `webhookConfiguration.matchConditions`.
+    pub(super) gate: Option<Arc<MatchConditions>>,
+    pub(super) context: Context,
+    pub(super) preconditions: Conditions,
+    /// `reportProperties`: each key, its value as written, and that value compiled.
+    pub(super) properties: Vec<(String, String, Template)>,
+    /// Only a validate rule has one.
+    pub(super) failure_action: Option<FailureAction>,
+    /// An update is let through if the old object fails too.
+    pub(super) allows_existing_violations: bool,
+    pub(super) action: Action,
+}
+
+#[derive(Debug)]
+pub(super) enum Action {
+    Validate(Validation),
+    Cel(CelValidation),
+    /// It cannot run, and gives this error for whatever it matches.
+    Broken(Box<str>),
+}
+
+impl ClassicRule {
+    pub(crate) fn name(&self) -> &str {
+        &self.traits.rule
+    }
+
+    /// What a violation does in the request's namespace, if that depends on the namespace.
+    pub(crate) fn enforcement(&self, scene: Scene<'_>) -> Option<Result<Enforcement, Halt>> {
+        self.failure_action.as_ref().map(|action| action.enforcement(scene))
+    }
+
+    /// Runs on a request that `matcher` has matched.
+    pub(crate) fn run<'p: 'a, 'a>(
+        &'p self,
+        active: &'p ActivePolicy,
+        matcher: &Matcher,
+        scene: Scene<'a>,
+        output: &mut Output<'_, 'p, 'a>,
+    ) -> Result<(), Needed> {
+        match self.gate.as_ref().map(|gate| Halt::split(gate.hold(scene))).transpose()? {
+            None | Some(Ok(true)) => {}
+            Some(Err(cause)) if scene.request.origin == Origin::Admission => {
+                output
+                    .results
+                    .push(self.result(Outcome::Error, format!("failed to evaluate matchConditions: {cause}")));
+                return Ok(());
+            }
+            // Elsewhere such conditions break for want of a requester.
+            Some(_) => return Ok(()),
+        }
+        let (run, start) = (Run::new(scene, active.policy(), &self.traits), output.results.len());
+        let scope = run.scope().with_context(&self.context);
+        if let Some(unmet) = self.unmet(&self.preconditions, scope)? {
+            output.results.push(unmet);
+        } else {
+            self.act(active, matcher, scope, output)?;
+            self.add_properties(scope, output.results.get_mut(start..).unwrap_or_default())?;
+        }
+        if run.budget.is_spent() {
+            output.results.truncate(start);
+            output.patched = None;
+            output
+                .results
+                .push(self.result(Outcome::Error, format!("the rule exceeds the limit of {MAX_STEPS} steps")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn result<'p>(&'p self, outcome: Outcome, message: impl Into<Cow<'p, str>>) -> RuleResult<'p> {
+        RuleResult::new(self.name(), outcome, message)
+    }
+
+    /// The result, unless these preconditions hold.
+    pub(super) fn unmet<'p: 'a, 'a>(
+        &'p self,
+        preconditions: &'a Conditions,
+        scope: Scope<'_, 'a>,
+    ) -> Result<Option<RuleResult<'p>>, Needed> {
+        let skip = Outcome::Skip(SkipReason::Conditions);
+        Ok(match Halt::split(preconditions.test(scope))? {
+            Ok(verdict) if verdict.holds => None,
+            Ok(verdict) if verdict.messages.is_empty() => Some(self.result(skip, "preconditions not met")),
+            Ok(verdict) => Some(self.result(skip, format!("preconditions not met; {}", verdict.written()))),
+            Err(cause) => Some(self.result(Outcome::Error, format!("failed to evaluate preconditions: {cause}"))),
+        })
+    }
+
+    fn act<'p: 'a, 'a>(
+        &'p self,
+        active: &'p ActivePolicy,
+        matcher: &Matcher,
+        scope: Scope<'_, 'a>,
+        output: &mut Output<'_, 'p, 'a>,
+    ) -> Result<(), Needed> {
+        let mut exceptions = exemption::matching(active, scope)?;
+        exceptions.retain(|exception| exemption::is_full(exception));
+        if !exceptions.is_empty() {
+            output.results.push(exemption::skipped(self.name(), "s", exceptions));
+            return Ok(());
+        }
+        let finding = match &self.action {
+            Action::Validate(validation) => self.judge(matcher, scope, |scope| validation.run(scope))?,
+            Action::Cel(validation) => Some(validation.run(scope.run)?),
+            Action::Broken(error) => Some((Outcome::Error, Cow::from(&**error))),
+        };
+        output.results.extend(finding.map(|(outcome, message)| self.result(outcome, message)));
+        Ok(())
+    }
+
+    /// Runs a check, and forgives a violation that the object had before this update.
+    fn judge<'p: 'a, 'a>(
+        &'p self,
+        matcher: &Matcher,
+        scope: Scope<'_, 'a>,
+        check: impl Fn(Scope<'_, 'a>) -> Result<Finding<'p>, Needed>,
+    ) -> Result<Finding<'p>, Needed> {
+        let violated = |finding: &Finding<'_>| matches!(finding, Some((Outcome::Fail, _)));
+        let (finding, scene) = (check(scope)?, scope.run.scene);
+        if !violated(&finding) || !self.allows_existing_violations || scene.request.operation != Operation::Update {
+            return Ok(finding);
+        }
+        let (arena, old) = (scene.arena, scene.request.old_object);
+        let created = scene.request.with_object(arena, old).with_old_object(arena, Json::Null);
+        let created = &*arena.alloc(created.with_operation(arena, Operation::Create));
+        let review = Json::Object(Object::EMPTY);
+        let anonymous = Request { review, subresource: "", given: Given::default(), ..*created };
+        if old.is_null() || Halt::split(matcher.matches(Scene { request: &anonymous, ..scene }))? != Ok(true) {
+            return Ok(finding);
+        }
+        let run = Run::new(Scene { request: created, original: created, ..scene }, scope.run.policy, &self.traits);
+        if violated(&check(run.scope().with_context(&self.context))?) && !run.budget.is_spent() {
+            let message = "skipping the rule evaluation as pre-existing violations are allowed";
+            return Ok(Some((Outcome::Skip(SkipReason::ExistingViolation), message.into())));
+        }
+        Ok(finding)
+    }
+
+    /// If one value cannot be substituted, all stay as they are written.
+    fn add_properties<'p: 'a, 'a>(
+        &'p self,
+        scope: Scope<'_, 'a>,
+        results: &mut [RuleResult<'p>],
+    ) -> Result<(), Needed> {
+        if self.properties.is_empty() || results.is_empty() {
+            return Ok(());
+        }
+        let render = |(key, _, template): &'p (String, String, Template)| {
+            Ok((key.as_str(), super::as_text(scope.render(template)?)))
+        };
+        let properties: Vec<_> = Halt::split(self.properties.iter().map(render).collect())?
+            .unwrap_or_else(|_| self.properties.iter().map(|(key, value, _)| (key.as_str(), value.clone())).collect());
+        results.iter_mut().for_each(|result| result.properties.extend(properties.iter().cloned()));
+        Ok(())
+    }
+}

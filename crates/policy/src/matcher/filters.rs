@@ -1,0 +1,219 @@
+//! `match` and `exclude` of classic policies, cleanup policies and their exceptions.
+
+use ephor_api::classic as api;
+use ephor_formats::{Glob, glob};
+use ephor_json::Json;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::requester::{Requester, UserFilter};
+use super::selector::Selector;
+use super::{IndexKey, KindPattern, labels, namespace_labels};
+use crate::evaluate::{Halt, Scene};
+use crate::{Operation, Origin, ResourceType};
+
+#[derive(Debug)]
+pub(crate) struct Filters {
+    included: Block,
+    excluded: Block,
+}
+
+/// Without filters it never holds.
+#[derive(Debug, Default)]
+struct Block {
+    filters: Vec<Filter>,
+    needs_all: bool,
+}
+
+/// Where a filter stands, which decides the cases that its fields leave open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Match,
+    Exclude,
+    Exception,
+}
+
+#[derive(Debug)]
+struct Filter {
+    role: Role,
+    kinds: Vec<KindPattern>,
+    operations: Vec<Operation>,
+    name: Option<Glob>,
+    names: Vec<Glob>,
+    namespaces: Vec<Glob>,
+    annotations: Pairs,
+    objects: Option<GlobSelector>,
+    namespace_labels: Option<GlobSelector>,
+    users: UserFilter,
+    describes_resources: bool,
+}
+
+/// Each pair must match some member of a map.
+#[derive(Debug)]
+struct Pairs(Vec<(Glob, Glob)>);
+
+/// A label selector whose `matchLabels` may have wildcards. An invalid one never holds.
+#[derive(Debug)]
+pub(crate) struct GlobSelector {
+    wild: Pairs,
+    plain: Option<Selector>,
+}
+
+impl Filters {
+    pub(crate) fn compile(included: &api::MatchResources, excluded: Option<&api::MatchResources>) -> Self {
+        let block = |source: &api::MatchResources, role| {
+            let (filters, needs_all) = Self::written(source);
+            Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all }
+        };
+        let excluded = excluded.map(|source| block(source, Role::Exclude)).unwrap_or_default();
+        Filters { included: block(included, Role::Match), excluded }
+    }
+
+    pub(crate) fn of_exception(source: &api::ResourceFilters) -> Self {
+        let needs_all = source.any.is_empty();
+        let filters = if needs_all { &source.all } else { &source.any };
+        let filters = filters.iter().map(|filter| Filter::compile(filter, Role::Exception)).collect();
+        Filters { included: Block { filters, needs_all }, excluded: Block::default() }
+    }
+
+    /// The filters of a block that count, and whether all of them must hold.
+    pub(crate) fn written(source: &api::MatchResources) -> (Vec<api::ResourceFilter>, bool) {
+        let api::MatchResources { any, all, resources, roles, cluster_roles, subjects } = source.clone();
+        match (any.is_empty(), all.is_empty()) {
+            (false, _) => (any, false),
+            (true, false) => (all, true),
+            (true, true) => (vec![api::ResourceFilter { resources, roles, cluster_roles, subjects }], false),
+        }
+    }
+
+    pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        Ok(self.included.holds(scene)? && !self.excluded.holds(scene)?)
+    }
+
+    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
+        let covers = |filter: &Filter| filter.covers(Operation::Create, resource, "");
+        let mut filters = self.included.filters.iter();
+        if self.included.needs_all { filters.all(covers) } else { filters.any(covers) }
+    }
+
+    pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
+        let Block { filters, needs_all } = &self.included;
+        let open = |filter: &Filter| filter.kinds.is_empty();
+        if if *needs_all { filters.iter().all(open) } else { filters.iter().any(open) } {
+            return vec![IndexKey::Any];
+        }
+        let kinds = filters.iter().flat_map(|filter| &filter.kinds).map(|pattern| &pattern.kind);
+        kinds.map(|kind| if kind.is_literal() { IndexKey::Kind(kind.as_str()) } else { IndexKey::Any }).collect()
+    }
+}
+
+impl Block {
+    fn holds(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        for filter in &self.filters {
+            if filter.holds(scene)? != self.needs_all {
+                return Ok(!self.needs_all);
+            }
+        }
+        Ok(self.needs_all && !self.filters.is_empty())
+    }
+}
+
+impl Filter {
+    fn compile(source: &api::ResourceFilter, role: Role) -> Self {
+        let resources = &source.resources;
+        let globs = |list: &[String]| list.iter().map(|text| Glob::new(text)).collect();
+        Filter {
+            role,
+            kinds: resources.kinds.iter().map(|kind| KindPattern::parse(kind)).collect(),
+            operations: resources.operations.iter().filter_map(|verb| Operation::parse(verb.as_str())).collect(),
+            name: (!resources.name.is_empty()).then(|| Glob::new(&resources.name)),
+            names: globs(&resources.names),
+            namespaces: globs(&resources.namespaces),
+            annotations: Pairs::new(&resources.annotations),
+            objects: resources.selector.as_ref().map(GlobSelector::compile),
+            namespace_labels: resources.namespace_selector.as_ref().map(GlobSelector::compile),
+            users: UserFilter::compile(source),
+            describes_resources: *resources != api::ResourceDescription::default(),
+        }
+    }
+
+    fn covers(&self, operation: Operation, resource: ResourceType<'_>, subresource: &str) -> bool {
+        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(resource, subresource)))
+            && (self.operations.is_empty() || self.operations.contains(&operation))
+    }
+
+    /// What needs a lookup is tested last.
+    fn holds(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        let request = scene.request;
+        if !self.covers(request.operation, request.resource, request.subresource) {
+            return Ok(false);
+        }
+        let object = request.subject();
+        if !self.selects(object) {
+            return Ok(false);
+        }
+        let user_fits = match (!self.users.is_empty()).then(|| Requester::of(request)) {
+            None => self.describes_resources,
+            Some(None) => self.describes_resources && self.role == Role::Match,
+            Some(Some(requester)) => self.users.holds(requester, scene)?,
+        };
+        Ok(match &self.namespace_labels {
+            _ if !user_fits => false,
+            None => true,
+            Some(_) if is_namespace(object) => self.role == Role::Exception,
+            Some(selector) => selector.matches_namespace(scene)?,
+        })
+    }
+
+    fn selects(&self, object: Json<'_>) -> bool {
+        let field = |name| object.text_at(&["metadata", name]);
+        let name = || Some(field("name")).filter(|name| !name.is_empty()).unwrap_or_else(|| field("generateName"));
+        let namespace = || field(if is_namespace(object) { "name" } else { "namespace" });
+        self.name.as_ref().is_none_or(|glob| glob.matches(name()))
+            && (self.names.is_empty() || self.names.iter().any(|glob| glob.matches(name())))
+            && (self.namespaces.is_empty() || self.namespaces.iter().any(|glob| glob.matches(namespace())))
+            && (self.annotations.0.is_empty()
+                || self.annotations.matches(object.at(&["metadata", "annotations"]).unwrap_or_default()))
+            && self.objects.as_ref().is_none_or(|selector| selector.matches(labels(object)))
+    }
+}
+
+fn is_namespace(object: Json<'_>) -> bool {
+    object.text_at(&["kind"]) == "Namespace"
+}
+
+impl Pairs {
+    fn new<'s>(pairs: impl IntoIterator<Item = (&'s String, &'s String)>) -> Self {
+        Pairs(pairs.into_iter().map(|(key, value)| (Glob::new(key), Glob::new(value))).collect())
+    }
+
+    fn matches(&self, map: Json<'_>) -> bool {
+        self.0.iter().all(|(key, value)| {
+            let mut members = map.as_object().unwrap_or_default().iter();
+            members.any(|member| key.matches(member.0) && member.1.as_str().is_some_and(|text| value.matches(text)))
+        })
+    }
+}
+
+impl GlobSelector {
+    pub(crate) fn compile(source: &LabelSelector) -> Self {
+        let mut plain = source.clone();
+        let is_wild = |key: &String, value: &String| glob::has_wildcards(key) || glob::has_wildcards(value);
+        plain.match_labels.iter_mut().for_each(|labels| labels.retain(|key, value| !is_wild(key, value)));
+        let wild = source.match_labels.iter().flatten().filter(|(key, value)| is_wild(key, value));
+        GlobSelector { wild: Pairs::new(wild), plain: Selector::compile(&plain).ok() }
+    }
+
+    pub(crate) fn matches(&self, labels: Json<'_>) -> bool {
+        self.plain.as_ref().is_some_and(|selector| selector.matches(labels)) && self.wild.matches(labels)
+    }
+
+    /// A cluster-scoped object has no namespace labels, and neither has a file's namespace that nobody described.
+    pub(crate) fn matches_namespace(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        let request = scene.request;
+        Ok(self.matches(match request.origin {
+            _ if request.namespace.is_empty() || request.resource.is_namespace() => Json::Null,
+            Origin::CommandLine => labels(super::namespace(scene)?),
+            _ => namespace_labels(scene)?,
+        }))
+    }
+}
