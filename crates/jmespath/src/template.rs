@@ -73,6 +73,11 @@ impl Template {
         Template { document, shape, path: Place::at(path).to_string() }
     }
 
+    /// The outermost tokens of a string as they are written, braces included.
+    pub fn tokens(text: &str) -> Vec<&str> {
+        scan::tokens(text).unwrap_or_default().iter().filter_map(|span| text.get(span.start..span.end)).collect()
+    }
+
     /// The value that every rendering gives, if there is no token.
     pub fn constant(&self) -> Option<Json<'_>> {
         matches!(self.shape, Ok(None)).then(|| self.document.root())

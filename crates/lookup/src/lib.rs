@@ -33,6 +33,9 @@ pub enum Lookup {
     Resource { api_version: String, kind: String },
     /// A table that holds the kind's schema, as `ephor_policy::Schemas` makes them, or null if there is no such kind.
     Schema { api_version: String, kind: String },
+    /// A list of `{"group", "version", "resource", "namespaced"}` for the served types that these globs match. `kind`
+    /// is the parent's for a subresource, whose `resource` is `<plural>/<subresource>`.
+    ResourceTypes { group: String, version: String, kind: String, subresource: String },
     /// `{"status": <code>, "body": <text>}`, whatever the status.
     Http(HttpCall),
     /// A GlobalContextEntry's value, or null if there is no such entry. An empty projection means the whole value.

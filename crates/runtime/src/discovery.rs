@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::glob;
 use futures::StreamExt;
+use futures::future::join_all;
 use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -84,6 +86,24 @@ impl Discovery {
         self.find(api_version, |resource| resource.plural == plural).await
     }
 
+    /// The types that globs on group, version, kind and subresource match. A broken API service has none.
+    pub async fn matching(&self, [group, version, kind, subresource]: [&str; 4]) -> kube::Result<Vec<Resource>> {
+        let mut api_versions = self.api_versions().await?;
+        api_versions.retain(|api_version| {
+            let (its_group, its_version) = api_version.split_once('/').unwrap_or(("", api_version));
+            glob::matches(group, its_group) && glob::matches(version, its_version)
+        });
+        let mut found = Vec::new();
+        for age in [self.trusted_for, MISS_INTERVAL] {
+            let lists = join_all(api_versions.iter().map(|api_version| self.no_older_than(age, api_version))).await;
+            found.extend(lists.iter().flatten().flat_map(|list| named(list, kind, subresource)).cloned());
+            if !found.is_empty() {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
     async fn find(&self, api_version: &str, wanted: impl Fn(&Resource) -> bool) -> kube::Result<Option<Resource>> {
         for age in [self.trusted_for, MISS_INTERVAL] {
             if let Some(found) = self.no_older_than(age, api_version).await?.iter().find(|resource| wanted(resource)) {
@@ -137,4 +157,14 @@ impl Discovery {
             }
         }
     }
+}
+
+/// A subresource goes by its parent's kind and its own name, or by a kind that only it has, such as `Scale`.
+fn named<'a>(list: &'a [Resource], kind: &str, subresource: &str) -> impl Iterator<Item = &'a Resource> {
+    list.iter().filter(move |resource| {
+        let (plural, name) = resource.plural.split_once('/').unwrap_or((&resource.plural, ""));
+        let parent = list.iter().find(|parent| parent.plural == plural).unwrap_or(resource);
+        let by_own_kind = subresource.is_empty() && resource.kind == kind && parent.kind != kind;
+        by_own_kind || glob::matches(kind, &parent.kind) && glob::matches(subresource, name)
+    })
 }

@@ -20,7 +20,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::paths::{ESCAPED, is_api_version};
-use crate::discovery::Discovery;
+use crate::discovery::{Discovery, Resource};
 use crate::outbound::{Outbound, read_text};
 use crate::{Causes, Namespaces, Process, metrics, namespaces};
 
@@ -194,6 +194,13 @@ impl Sources {
                 let missing = || Failure::Other(format!("no matches for kind {kind:?} in version {api_version:?}"));
                 let resource = found.ok_or_else(missing)?;
                 encode(&json!({"resource": resource.plural, "namespaced": resource.namespaced}))?
+            }
+            Lookup::ResourceTypes { group, version, kind, subresource } => {
+                let found = self.discovery.matching([group, version, kind, subresource].map(String::as_str)).await;
+                let describe = |it: &Resource| {
+                    json!({"group": it.group, "version": it.version, "resource": it.plural, "namespaced": it.namespaced})
+                };
+                encode(&found.map_err(|error| failure(&error))?.iter().map(describe).collect())?
             }
             Lookup::Http(call) => {
                 let (status, body) = self.outbound.send(call).await.map_err(|error| failure(&error))?;
