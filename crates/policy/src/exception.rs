@@ -4,10 +4,10 @@ use ephor_api::cel::PolicyExceptionSpec;
 use ephor_json::Json;
 use jiff::Timestamp;
 
-use crate::classic::ClassicException;
+use crate::classic::{ClassicException, check_exception};
 use crate::kind::{CEL_GROUP, CLASSIC_GROUP};
 use crate::problem::read_spec;
-use crate::{Identity, Policy, Problem, Severity, cel};
+use crate::{Identity, Policy, Problem, cel};
 
 const PRIORITY_LABEL: &str = "polex.kyverno.io/priority";
 
@@ -30,9 +30,8 @@ impl Exception {
             (CEL_GROUP, "PolicyException") => {
                 read_spec(object).map(|read| (problems, spec) = (cel::check_exception(&read), read))
             }
-            (CLASSIC_GROUP, "PolicyException") => {
-                read_spec(object).map(|read| classic = Some(ClassicException::compile(read)))
-            }
+            (CLASSIC_GROUP, "PolicyException") => read_spec(object)
+                .map(|read| (problems, classic) = (check_exception(&read), Some(ClassicException::compile(read)))),
             _ => return None,
         };
         problems.extend(read.err());

@@ -50,6 +50,7 @@ mod schema;
 mod set;
 mod webhook;
 
+pub use classic::{Accounts, WriteVerdict, check_write};
 pub use ephor_jmespath::image::DefaultRegistry;
 pub use evaluate::{Needed, evaluate};
 pub use exception::Exception;

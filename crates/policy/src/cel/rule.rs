@@ -82,7 +82,8 @@ impl CelRule {
         scene: Scene<'_>,
         results: &mut Vec<RuleResult<'p>>,
     ) -> Result<(), Needed> {
-        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, trigger);
+        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, trigger)
+            .with_random_stream(&active.policy().identity().key);
         let found = Halt::split(targets.find(&mut evaluation, scene))?.unwrap_or_else(|cause| {
             results.push(self.error(active.policy(), &cause));
             Vec::new()
@@ -157,7 +158,8 @@ impl CelRule {
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let inputs = Inputs { allowed_images: &allowance.images, allowed_values: &allowance.values, ..inputs };
-        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs);
+        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs)
+            .with_random_stream(&policy.identity().key);
         let origin = scene.request.origin;
         let done = match Halt::split(self.conditions.hold(&mut evaluation))? {
             Ok(true) => Halt::split(self.act(policy, &mut evaluation, scene))?,

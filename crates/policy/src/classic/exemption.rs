@@ -4,6 +4,7 @@ use ephor_api::classic as api;
 use ephor_formats::glob;
 
 use super::conditions::Conditions;
+use super::pod_security::Exclusions;
 use super::scope::Scope;
 use super::variables;
 use crate::evaluate::{Halt, Scene};
@@ -18,7 +19,7 @@ pub(crate) struct ClassicException {
     reads_roles: bool,
     background: bool,
     /// If there are any, it exempts from these controls and from nothing else.
-    pub(super) pod_security: Vec<api::PodSecurityExclusion>,
+    pod_security: Exclusions,
 }
 
 impl ClassicException {
@@ -29,7 +30,7 @@ impl ClassicException {
             reads_roles: variables::reads_roles(&serde_json::to_value(&spec.conditions).unwrap_or_default()),
             background: spec.background.unwrap_or(true),
             rules: spec.exceptions,
-            pod_security: spec.pod_security,
+            pod_security: Exclusions::compile(&spec.pod_security),
         }
     }
 
@@ -74,7 +75,11 @@ pub(super) fn matching<'p: 'a, 'a>(
 
 /// Whether an exception exempts from a whole rule, and not only from some Pod Security controls.
 pub(super) fn is_full(exception: &Exception) -> bool {
-    exception.classic.as_ref().is_some_and(|classic| classic.pod_security.is_empty())
+    exclusions(exception).is_some_and(Exclusions::is_empty)
+}
+
+pub(super) fn exclusions(exception: &Exception) -> Option<&Exclusions> {
+    exception.classic.as_ref().map(|classic| &classic.pod_security)
 }
 
 /// The result of an exempt rule. Kyverno's wording differs between rule types after the word `exception`.

@@ -3,6 +3,7 @@
 mod autogen;
 mod budget;
 mod cel;
+mod checks;
 mod conditions;
 mod context;
 mod exemption;
@@ -11,6 +12,7 @@ mod foreach;
 mod images;
 mod operator;
 mod pattern;
+mod pod_security;
 mod policy;
 mod rule;
 mod scope;
@@ -23,6 +25,8 @@ use ephor_jmespath::Template;
 use ephor_json::{Arena, Json};
 use serde_json::Value;
 
+pub(crate) use self::checks::check_exception;
+pub use self::checks::{Accounts, WriteVerdict, check_write};
 pub(crate) use self::exemption::ClassicException;
 pub(crate) use self::policy::compile;
 pub(crate) use self::rule::ClassicRule;

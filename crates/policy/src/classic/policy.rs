@@ -12,10 +12,11 @@ use super::conditions::Conditions;
 use super::context::Context;
 use super::failure_action::FailureAction;
 use super::images::Extractors;
+use super::pod_security::PodSecurity;
 use super::rule::{Action, ClassicRule};
 use super::scope::Traits;
 use super::validate::Validation;
-use super::{autogen, variables};
+use super::{autogen, checks, variables};
 use crate::matcher::{Filters, Matcher};
 use crate::problem::read_spec;
 use crate::rule::{Body, Enforcement, Rule};
@@ -23,6 +24,8 @@ use crate::{FailurePolicy, Policy, Problem, Severity, Stage};
 
 pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
     let spec: PolicySpec = read_spec(object)?;
+    let namespace = policy.kind().is_namespaced().then(|| policy.identity().namespace.clone());
+    policy.problems = checks::check_policy(object, &spec, namespace.as_deref());
     let webhook = spec.webhook_configuration.clone().unwrap_or_default();
     (policy.admission, policy.background) = (spec.admission, spec.background);
     policy.applies_one_rule = spec.apply_rules == Some(api::ApplyRules::One);
@@ -126,8 +129,9 @@ fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
     if validation.manifests.is_some() {
         return not_built("validate.manifests");
     }
-    if validation.pod_security.is_some() {
-        return not_built("validate.podSecurity");
+    if let Some(standard) = &validation.pod_security {
+        let compiled = PodSecurity::compile(&rule.name, standard);
+        return Ok(Some(Action::PodSecurity(compiled.map_err(|cause| ("validate.podSecurity.version", cause))?)));
     }
     if let Some(cel) = &validation.cel {
         return Ok(Some(Action::Cel(CelValidation::compile(rule, &validation.message, cel))));

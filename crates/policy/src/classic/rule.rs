@@ -12,12 +12,15 @@ use super::conditions::Conditions;
 use super::context::Context;
 use super::exemption;
 use super::failure_action::FailureAction;
+use super::pod_security::{Judgement, PodSecurity};
 use super::scope::{Run, Scope, Traits};
 use super::validate::{Finding, Validation};
 use crate::evaluate::{Halt, Output, Scene};
 use crate::matcher::Matcher;
 use crate::rule::Enforcement;
-use crate::{ActivePolicy, Given, Needed, Operation, Origin, Outcome, Request, RuleResult, SkipReason};
+use crate::{ActivePolicy, Exception, Given, Needed, Operation, Origin, Outcome, Request, RuleResult, SkipReason};
+
+const FORGIVEN: &str = "skipping the rule evaluation as pre-existing violations are allowed";
 
 #[derive(Debug)]
 pub(crate) struct ClassicRule {
@@ -39,6 +42,7 @@ pub(crate) struct ClassicRule {
 pub(super) enum Action {
     Validate(Validation),
     Cel(CelValidation),
+    PodSecurity(PodSecurity),
     /// It cannot run, and gives this error for whatever it matches.
     Broken(Box<str>),
 }
@@ -117,13 +121,24 @@ impl ClassicRule {
         output: &mut Output<'_, 'p, 'a>,
     ) -> Result<(), Needed> {
         let mut exceptions = exemption::matching(active, scope)?;
+        if let Action::PodSecurity(standard) = &self.action {
+            output.results.extend(self.inspect(standard, exceptions, matcher, scope)?);
+            return Ok(());
+        }
         exceptions.retain(|exception| exemption::is_full(exception));
         if !exceptions.is_empty() {
             output.results.push(exemption::skipped(self.name(), "s", exceptions));
             return Ok(());
         }
         let finding = match &self.action {
-            Action::Validate(validation) => self.judge(matcher, scope, |scope| validation.run(scope))?,
+            Action::Validate(validation) => {
+                let violated = |finding: &Finding<'_>| matches!(finding, Some((Outcome::Fail, _)));
+                let finding = validation.run(scope)?;
+                let forgiven =
+                    violated(&finding) && self.forgives(matcher, scope, |old| Ok(violated(&validation.run(old)?)))?;
+                if forgiven { Some((Outcome::Skip(SkipReason::ExistingViolation), FORGIVEN.into())) } else { finding }
+            }
+            Action::PodSecurity(_) => None,
             Action::Cel(validation) => Some(validation.run(scope.run)?),
             Action::Broken(error) => Some((Outcome::Error, Cow::from(&**error))),
         };
@@ -131,17 +146,46 @@ impl ClassicRule {
         Ok(())
     }
 
-    /// Runs a check, and forgives a violation that the object had before this update.
-    fn judge<'p: 'a, 'a>(
+    /// A `podSecurity` rule, from which an exception may exempt in part.
+    fn inspect<'p: 'a, 'a>(
+        &'p self,
+        standard: &'p PodSecurity,
+        exceptions: Vec<&'p Exception>,
+        matcher: &Matcher,
+        scope: Scope<'_, 'a>,
+    ) -> Result<Option<RuleResult<'p>>, Needed> {
+        if scope.run.scene.request.object.is_null() {
+            return Ok(None);
+        }
+        if let Some(&full) = exceptions.iter().find(|exception| exemption::is_full(exception)) {
+            return Ok(Some(exemption::skipped(self.name(), " ", vec![full])));
+        }
+        let judge = |Scene { request, arena, .. }| {
+            let exclusions = exceptions.iter().filter_map(|exception| exemption::exclusions(exception));
+            standard.judge(request.object, exclusions, request.settings.default_registry, arena)
+        };
+        let violated = |old: Scope<'_, 'a>| Ok(matches!(judge(old.run.scene), Judgement::Fail { .. }));
+        Ok(Some(match judge(scope.run.scene) {
+            Judgement::Pass(message) => self.result(Outcome::Pass, message),
+            Judgement::Error(message) => self.result(Outcome::Error, message),
+            Judgement::Exempt => exemption::skipped(self.name(), "s ", exceptions),
+            Judgement::Fail { .. } if self.forgives(matcher, scope, violated)? => {
+                self.result(Outcome::Skip(SkipReason::ExistingViolation), FORGIVEN)
+            }
+            Judgement::Fail { message, properties } => RuleResult { properties, ..self.result(Outcome::Fail, message) },
+        }))
+    }
+
+    /// Whether a violation is let through, because the object had one before this update.
+    fn forgives<'p: 'a, 'a>(
         &'p self,
         matcher: &Matcher,
         scope: Scope<'_, 'a>,
-        check: impl Fn(Scope<'_, 'a>) -> Result<Finding<'p>, Needed>,
-    ) -> Result<Finding<'p>, Needed> {
-        let violated = |finding: &Finding<'_>| matches!(finding, Some((Outcome::Fail, _)));
-        let (finding, scene) = (check(scope)?, scope.run.scene);
-        if !violated(&finding) || !self.allows_existing_violations || scene.request.operation != Operation::Update {
-            return Ok(finding);
+        violated: impl Fn(Scope<'_, 'a>) -> Result<bool, Needed>,
+    ) -> Result<bool, Needed> {
+        let scene = scope.run.scene;
+        if !self.allows_existing_violations || scene.request.operation != Operation::Update {
+            return Ok(false);
         }
         let (arena, old) = (scene.arena, scene.request.old_object);
         let created = scene.request.with_object(arena, old).with_old_object(arena, Json::Null);
@@ -149,14 +193,10 @@ impl ClassicRule {
         let review = Json::Object(Object::EMPTY);
         let anonymous = Request { review, subresource: "", given: Given::default(), ..*created };
         if old.is_null() || Halt::split(matcher.matches(Scene { request: &anonymous, ..scene }))? != Ok(true) {
-            return Ok(finding);
+            return Ok(false);
         }
         let run = Run::new(Scene { request: created, original: created, ..scene }, scope.run.policy, &self.traits);
-        if violated(&check(run.scope().with_context(&self.context))?) && !run.budget.is_spent() {
-            let message = "skipping the rule evaluation as pre-existing violations are allowed";
-            return Ok(Some((Outcome::Skip(SkipReason::ExistingViolation), message.into())));
-        }
-        Ok(finding)
+        Ok(violated(run.scope().with_context(&self.context))? && !run.budget.is_spent())
     }
 
     /// If one value cannot be substituted, all stay as they are written.

@@ -197,9 +197,7 @@ impl Sources {
             }
             Lookup::ResourceTypes { group, version, kind, subresource } => {
                 let found = self.discovery.matching([group, version, kind, subresource].map(String::as_str)).await;
-                let describe = |it: &Resource| {
-                    json!({"group": it.group, "version": it.version, "resource": it.plural, "namespaced": it.namespaced})
-                };
+                let describe = |it: &Resource| json!({"group": it.group, "version": it.version, "resource": it.plural, "namespaced": it.namespaced});
                 encode(&found.map_err(|error| failure(&error))?.iter().map(describe).collect())?
             }
             Lookup::Http(call) => {
