@@ -5,6 +5,7 @@
 
 pub mod certificates;
 mod client;
+pub mod deletion;
 pub mod discovery;
 pub mod events;
 pub mod flags;
