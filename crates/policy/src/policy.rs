@@ -166,6 +166,15 @@ impl Policy {
         &self.plain_variants
     }
 
+    pub fn has_stage(&self, stage: Stage) -> bool {
+        self.rules.iter().any(|rule| rule.stage == stage)
+    }
+
+    /// How many rules there are, with the copies for Pod controllers.
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
     /// Whether scans give results for objects of this type.
     pub fn scans(&self, resource: ResourceType<'_>) -> bool {
         self.rules.iter().any(|rule| self.scans_with(rule, resource))

@@ -1,0 +1,151 @@
+//! The flags of `ephor apply`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::input::STDIN;
+
+#[derive(Args)]
+pub(crate) struct Flags {
+    /// Policies: files, folders, git URLs, or - for standard input
+    #[arg(value_name = "POLICY")]
+    pub(super) policies: Vec<PathBuf>,
+    /// Resources: files, folders, or - for standard input. With --cluster, names
+    #[arg(short, long = "resource", alias = "resources", value_name = "PATH", value_delimiter = ',')]
+    pub(super) resources: Vec<PathBuf>,
+    /// JSON or YAML documents, for policies in JSON mode
+    #[arg(long = "json", value_name = "FILE", value_delimiter = ',')]
+    pub(super) payloads: Vec<PathBuf>,
+    /// Objects that rules on existing objects may change
+    #[arg(long = "target-resource", alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
+    pub(super) targets: Vec<PathBuf>,
+    /// Further objects that policies may read
+    #[arg(long = "parameter-resource", value_name = "PATH", value_delimiter = ',')]
+    pub(super) parameters: Vec<PathBuf>,
+    /// PolicyExceptions
+    #[arg(short, long = "exception", alias = "exceptions", value_name = "PATH", value_delimiter = ',')]
+    pub(super) exceptions: Vec<PathBuf>,
+    /// Also use the exceptions among the resources
+    #[arg(long, alias = "exceptions-with-resources")]
+    pub(super) exceptions_within_resources: bool,
+    /// Also use the exceptions among the policies
+    #[arg(long)]
+    pub(super) exceptions_within_policies: bool,
+    /// A Values file: variables, and the labels of namespaces
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub(super) values_file: Option<PathBuf>,
+    /// Variables of classic policies
+    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',')]
+    pub(super) set: Vec<String>,
+    /// A UserInfo file: who makes the requests
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) userinfo: Option<PathBuf>,
+    /// A Context file: the objects and images that CEL policies look up
+    #[arg(long, value_name = "FILE")]
+    pub(super) context_file: Option<PathBuf>,
+    /// CustomResourceDefinitions, which give their kinds' plural, scope and schema
+    #[arg(long, alias = "crd-path", value_name = "PATH", value_delimiter = ',')]
+    pub(super) crd_paths: Vec<PathBuf>,
+    /// The branch of a git URL, whose path is then a folder
+    #[arg(short = 'b', long, value_name = "BRANCH")]
+    pub(super) git_branch: Option<String>,
+    /// The user for git URLs
+    #[arg(long, requires = "password")]
+    pub(super) username: Option<String>,
+    /// That user's password or token
+    #[arg(long, requires = "username")]
+    pub(super) password: Option<String>,
+    #[command(flatten)]
+    pub(super) results: ResultFlags,
+    #[command(flatten)]
+    inert: InertFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Results")]
+pub(super) struct ResultFlags {
+    /// Write mutated and generated objects to this .yaml file, or into this folder
+    #[arg(short, long, value_name = "PATH")]
+    pub(super) output: Option<PathBuf>,
+    /// Leave the progress lines out, for a pipe
+    #[arg(short = 'i', long = "stdin")]
+    pub(super) for_pipe: bool,
+    /// Print reports
+    #[arg(short, long)]
+    pub(super) policy_report: bool,
+    /// The format of reports
+    #[arg(long, default_value = "yaml", value_name = "FORMAT", value_parser = ["json", "yaml"])]
+    pub(super) output_format: String,
+    /// Print an exception for each failure
+    #[arg(long)]
+    pub(super) generate_exceptions: bool,
+    /// How long those exceptions last
+    #[arg(long, default_value = "720h", value_name = "DURATION", value_parser = ephor_formats::duration::parse)]
+    pub(super) generated_exception_ttl: i64,
+    /// Print a table
+    #[arg(short, long)]
+    pub(super) table: bool,
+    /// Add each rule's message to the table
+    #[arg(long)]
+    pub(super) detailed_results: bool,
+    /// Use no colour
+    #[arg(long)]
+    pub(super) remove_color: bool,
+    /// Count a failure that a cluster would not deny as a warning
+    #[arg(long)]
+    pub(super) audit_warn: bool,
+    /// The exit status if there are warnings, and no failure or error
+    #[arg(long, default_value_t = 0, value_name = "STATUS")]
+    pub(super) warn_exit_code: u8,
+    /// Also use that status if nothing passed
+    #[arg(long)]
+    pub(super) warn_no_pass: bool,
+}
+
+/// Kyverno's flags that have nothing to steer here, or whose feature is not built yet.
+#[derive(Args)]
+struct InertFlags {
+    #[arg(long, hide = true)]
+    continue_on_fail: bool,
+    #[arg(long, hide = true)]
+    show_performance: bool,
+    #[arg(long, hide = true)]
+    concurrent: Option<usize>,
+    #[arg(long, hide = true)]
+    registry: bool,
+    #[arg(long, hide = true)]
+    http_payload: Vec<String>,
+    #[arg(long, hide = true)]
+    envoy_payload: Vec<String>,
+}
+
+impl Flags {
+    pub(super) fn check(&self) -> Result<()> {
+        let piped = |paths: &[PathBuf]| paths.iter().any(|path| path == Path::new(STDIN));
+        let InertFlags { registry, http_payload, envoy_payload, .. } = &self.inert;
+        for (flag, given) in [
+            ("registry", *registry),
+            ("http-payload", !http_payload.is_empty()),
+            ("envoy-payload", !envoy_payload.is_empty()),
+        ] {
+            ensure!(!given, "--{flag} is not built yet in this version of Ephor");
+        }
+        ensure!(
+            self.values_file.is_none() || self.set.is_empty(),
+            "pass the values either using set flag or values_file flag"
+        );
+        ensure!(!self.policies.is_empty(), "require policy");
+        ensure!(
+            !(piped(&self.policies) && piped(&self.resources)),
+            "a stdin pipe can be used for either policies or resources, not both"
+        );
+        ensure!(
+            self.resources.is_empty() || self.payloads.is_empty(),
+            "both resource and json files can not be used together, use one or the other"
+        );
+        ensure!(!self.resources.is_empty() || !self.payloads.is_empty(), "resource file(s) or cluster required");
+        Ok(())
+    }
+}

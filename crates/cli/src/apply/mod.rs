@@ -1,0 +1,143 @@
+//! `ephor apply`: judges resources, prints the results, and says through its exit status whether any failed.
+
+mod exceptions;
+mod flags;
+mod inputs;
+mod objects;
+mod results;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ephor_api::report::{Outcome, Summary};
+use ephor_json::Document;
+use ephor_policy::{RuleResult, Stage};
+
+pub(crate) use self::flags::Flags;
+use self::flags::ResultFlags;
+use self::inputs::Inputs;
+use crate::input::policies::Family;
+use crate::input::resources::Key;
+use crate::pipeline::{Pipeline, Verdict};
+use crate::terminal;
+
+/// Below this many pairs of a policy and a resource, one core is done in a blink.
+const MANY_PAIRS: usize = 20_000;
+
+/// One resource or payload, and what the policies made of it.
+struct Judged<'a> {
+    resource: &'a Document,
+    is_payload: bool,
+    verdicts: Vec<Verdict<'a>>,
+}
+
+pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
+    flags.check()?;
+    let (inputs, shown) = (Inputs::load(flags)?, &flags.results);
+    let is_document = shown.policy_report || shown.generate_exceptions;
+    if !shown.for_pipe && !is_document {
+        announce(&inputs, out)?;
+    }
+    let pipeline = Pipeline { policies: &inputs.policies, world: &inputs.world, now: jiff::Timestamp::now() };
+    let judged = judge(&pipeline, &inputs.subjects, !flags.payloads.is_empty());
+    // A report is for a program to read, which other text would confuse.
+    if !is_document || shown.output.is_some() {
+        objects::write(&judged, shown, out)?;
+    }
+    results::invalid_policies(&inputs.invalid, is_document, out)?;
+
+    let mut summary = Summary { error: inputs.invalid.len(), ..Summary::default() };
+    for (_, verdict, result) in every_result(&judged) {
+        *match shown.outcome(verdict, result) {
+            Outcome::Pass => &mut summary.pass,
+            Outcome::Fail => &mut summary.fail,
+            Outcome::Warn => &mut summary.warn,
+            Outcome::Error => &mut summary.error,
+            Outcome::Skip => &mut summary.skip,
+        } += 1;
+    }
+    if shown.policy_report {
+        results::reports(&judged, shown, pipeline.now, out)?;
+    } else if shown.generate_exceptions {
+        exceptions::write(&judged, shown.generated_exception_ttl, pipeline.now, out)?;
+    } else if shown.table {
+        results::table(&judged, shown, out)?;
+    } else {
+        results::text(&judged, shown, summary, out)?;
+    }
+    out.flush()?;
+    Ok(shown.exit_status(summary))
+}
+
+fn announce(inputs: &Inputs, out: &mut impl Write) -> Result<()> {
+    let rules = inputs
+        .policies
+        .iter()
+        .map(|loaded| if loaded.family == Family::Classic { loaded.policy().rule_count() } else { 1 });
+    write!(out, "\nApplying {} policy rule(s) to {} resource(s)", rules.sum::<usize>(), inputs.subjects.len())?;
+    if inputs.exceptions > 0 {
+        write!(out, " with {} exception(s)", inputs.exceptions)?;
+    }
+    writeln!(out, "...")?;
+    Ok(out.flush()?)
+}
+
+fn judge<'a>(pipeline: &Pipeline<'a>, subjects: &'a [Arc<Document>], is_payload: bool) -> Vec<Judged<'a>> {
+    terminal::map("Applying", MANY_PAIRS / pipeline.policies.len().max(1), subjects, |resource| {
+        let mut verdicts = if is_payload { pipeline.judge_payload(resource) } else { pipeline.judge(resource, None) };
+        verdicts.retain(|verdict| !verdict.results.is_empty() || verdict.stage == Stage::Mutate);
+        verdicts.shrink_to_fit();
+        Judged { resource, is_payload, verdicts }
+    })
+}
+
+fn every_result<'a>(
+    judged: &'a [Judged<'a>],
+) -> impl Iterator<Item = (&'a Judged<'a>, &'a Verdict<'a>, &'a RuleResult<'a>)> {
+    let verdicts = judged.iter().flat_map(|one| one.verdicts.iter().map(move |verdict| (one, verdict)));
+    verdicts.flat_map(|(one, verdict)| verdict.results.iter().map(move |result| (one, verdict, result)))
+}
+
+impl Judged<'_> {
+    fn key(&self) -> Key<'_> {
+        Key::of(self.resource.root())
+    }
+
+    /// `<namespace>/<Kind>/<name>`.
+    fn label(&self) -> String {
+        let key = self.key();
+        if self.is_payload {
+            "JSON payload".into()
+        } else {
+            [key.namespace, key.kind, key.name].join("/").replace(char::is_control, " ")
+        }
+    }
+}
+
+impl ResultFlags {
+    fn outcome(&self, verdict: &Verdict<'_>, result: &RuleResult<'_>) -> Outcome {
+        match verdict.loaded.policy().reported_outcome(result) {
+            Outcome::Fail if self.is_audit_warning(verdict, result) => Outcome::Warn,
+            outcome => outcome,
+        }
+    }
+
+    fn is_audit_warning(&self, verdict: &Verdict<'_>, result: &RuleResult<'_>) -> bool {
+        self.audit_warn && verdict.stage == Stage::Validate && !result.denies()
+    }
+
+    fn exit_status(&self, summary: Summary) -> ExitCode {
+        if summary.fail + summary.error > 0 {
+            return ExitCode::FAILURE;
+        } else if summary.warn > 0 && self.warn_exit_code != 0 {
+            terminal::complain(format_args!("Error: exit as warnExitCode is {}", self.warn_exit_code));
+        } else if summary.pass == 0 && self.warn_no_pass {
+            terminal::complain("Error: exit as no objects satisfied policy");
+        } else {
+            return ExitCode::SUCCESS;
+        }
+        self.warn_exit_code.into()
+    }
+}

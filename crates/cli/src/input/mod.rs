@@ -1,0 +1,14 @@
+//! Reads policies, resources and the command line's own files. Every error says where in which file.
+
+mod git;
+mod locate;
+mod manifest;
+pub(crate) mod policies;
+pub(crate) mod resources;
+mod schema;
+pub(crate) mod values;
+mod walk;
+
+pub(crate) use git::Checkout;
+pub(crate) use manifest::{Manifest, Repeats, STDIN, Source};
+pub(crate) use walk::{Hidden, files_under, has_extension};

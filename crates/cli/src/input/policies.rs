@@ -1,0 +1,257 @@
+//! Policies and their exceptions, from files to a compiled set.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Error, Result};
+use ephor_api::{cel, classic};
+use ephor_json::{Arena, Json};
+use ephor_policy::{ActivePolicy, Exception, Options, Policy, PolicyKind, PolicySet, Problem, Severity};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::JsonSchema;
+
+use super::schema::{Misfit, Schemas, Spelling};
+use super::walk::manifest_files;
+use super::{Manifest, Repeats, Source};
+
+const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+/// The policy kinds that Kyverno's command line treats alike.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Family {
+    Classic,
+    Cleanup,
+    Validating,
+    Mutating,
+    Generating,
+    Deleting,
+}
+
+/// A policy that can run.
+pub(crate) struct Loaded {
+    pub(crate) active: Arc<ActivePolicy>,
+    pub(crate) family: Family,
+    /// It judges any JSON, rather than Kubernetes requests.
+    pub(crate) json_mode: bool,
+}
+
+/// A classic policy that admission would refuse. It is not run.
+pub(crate) struct Invalid {
+    pub(crate) name: String,
+    pub(crate) error: String,
+}
+
+/// Collects policies and exceptions, and what was wrong on the way.
+#[derive(Default)]
+pub(crate) struct Loader {
+    schemas: Schemas,
+    policies: Vec<(Arc<Policy>, Family, bool)>,
+    exceptions: Vec<(Arc<Exception>, Manifest)>,
+    /// The exceptions that lay among the policies, and count only if asked for.
+    pub(crate) stray_exceptions: Vec<Manifest>,
+    pub(crate) invalid: Vec<Invalid>,
+    /// Documents that are no YAML, or do not fit their kind's schema.
+    pub(crate) malformed: Vec<Error>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Loaded {
+    pub(crate) fn policy(&self) -> &Policy {
+        self.active.policy()
+    }
+}
+
+impl Loader {
+    /// Adds the policies of a file, or of all the files in a folder.
+    pub(crate) fn add_path(&mut self, path: &Path) -> Result<()> {
+        manifest_files(path)?.iter().try_for_each(|file| self.add_file(file))
+    }
+
+    /// As [`Loader::add_path`], for a repository, which holds all sorts of files. What does not load is a warning.
+    pub(crate) fn add_what_loads(&mut self, path: &Path) -> Result<()> {
+        for file in manifest_files(path)? {
+            let failure = self.add_file(&file).err();
+            self.warnings.extend(self.malformed.drain(..).chain(failure).map(|error| format!("skipped {error:#}")));
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, file: &Path) -> Result<()> {
+        let (source, mut others) = (Source::read(file)?, Vec::new());
+        let objects = source.objects(Repeats::Refused);
+        if objects.is_empty() {
+            self.warnings.push(format!("{}: the file is empty", source.name));
+        }
+        for manifest in objects {
+            match manifest {
+                Ok(manifest) => match PolicyKind::of(manifest.json()) {
+                    Some(kind) => self.add_policy(kind, &manifest)?,
+                    None if is_exception(manifest.json()) => self.stray_exceptions.push(manifest),
+                    None => others.extend(self.unless_meant_as_policy(manifest)?),
+                },
+                Err(error) => self.malformed.push(error),
+            }
+        }
+        if let Some((first, rest)) = others.split_first() {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(", nor are {} more in the file", rest.len()) };
+            self.warnings.push(format!("{}: skipped, because this is no policy{more}", first.place("kind")));
+        }
+        Ok(())
+    }
+
+    /// Skipping a policy with a slip in its type would let everything pass.
+    fn unless_meant_as_policy(&mut self, manifest: Manifest) -> Result<Option<Manifest>> {
+        let object = manifest.json();
+        let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
+        if api_version.starts_with("admissionregistration.k8s.io/") && kind.contains("AdmissionPolicy") {
+            return Err(not_built(&manifest, "kind", kind));
+        }
+        let group = api_version.split('/').next().unwrap_or_default();
+        let is_ours = PolicyKind::ALL.iter().any(|known| known.group() == group) && kind != "GlobalContextEntry";
+        let error = match PolicyKind::ALL.iter().find(|known| known.name() == kind) {
+            Some(known) if kind != "Policy" || is_ours || group.is_empty() => {
+                manifest.error("apiVersion", format!("must be {}/{}", known.group(), known.stored_version()))
+            }
+            None if is_ours => manifest.error("kind", format!("{kind:?} is no kind of policy")),
+            _ => return Ok(Some(manifest)),
+        };
+        self.malformed.push(error);
+        Ok(None)
+    }
+
+    fn add_policy(&mut self, kind: PolicyKind, manifest: &Manifest) -> Result<()> {
+        use PolicyKind::*;
+        let (object, schemas) = (manifest.json(), &mut self.schemas);
+        let (family, fit) = match kind {
+            ClusterPolicy | Policy => (Family::Classic, fit::<classic::PolicySpec>(schemas, object)),
+            ClusterCleanupPolicy | CleanupPolicy => {
+                (Family::Cleanup, fit::<classic::CleanupPolicySpec>(schemas, object))
+            }
+            ValidatingPolicy | NamespacedValidatingPolicy => {
+                (Family::Validating, fit::<cel::ValidatingPolicySpec>(schemas, object))
+            }
+            MutatingPolicy | NamespacedMutatingPolicy => {
+                (Family::Mutating, fit::<cel::MutatingPolicySpec>(schemas, object))
+            }
+            GeneratingPolicy | NamespacedGeneratingPolicy => {
+                (Family::Generating, fit::<cel::GeneratingPolicySpec>(schemas, object))
+            }
+            DeletingPolicy | NamespacedDeletingPolicy => {
+                (Family::Deleting, fit::<cel::DeletingPolicySpec>(schemas, object))
+            }
+            ImageValidatingPolicy | NamespacedImageValidatingPolicy => {
+                return Err(not_built(manifest, "kind", kind.name()));
+            }
+        };
+        match fit {
+            Ok(()) => self.compile(kind, family, manifest),
+            Err(misfit) if misfit.is_unknown_field => Err(manifest.error(&misfit.field, misfit.cause)),
+            Err(misfit) => {
+                self.malformed.push(manifest.error(&misfit.field, misfit.cause));
+                Ok(())
+            }
+        }
+    }
+
+    fn compile(&mut self, kind: PolicyKind, family: Family, manifest: &Manifest) -> Result<()> {
+        let object = manifest.json();
+        let rules = object.at(&["spec", "rules"]).and_then(Json::as_array).unwrap_or_default();
+        let verifies =
+            |rule: &Json<'_>| rule.get("verifyImages").and_then(Json::as_array).is_some_and(|all| !all.is_empty());
+        if let Some(index) = rules.iter().position(verifies) {
+            return Err(not_built(manifest, &format!("spec.rules[{index}].verifyImages"), "image verification"));
+        }
+        let policy = Policy::compile_as(kind, object, &Options::default());
+        let fatal = if family == Family::Classic { Severity::Refusal } else { Severity::Fault };
+        let problems = policy.problems().iter().filter(|problem| !problem.lacks_controller);
+        let (faults, doubts): (Vec<_>, Vec<_>) = problems.partition(|problem| problem.severity >= fatal);
+        if faults.is_empty() {
+            let refusals = doubts.into_iter().filter(|problem| problem.is_refused());
+            let refused = |problem| format!("{}; a cluster would refuse this policy", describe(manifest, [problem]));
+            self.warnings.extend(refusals.map(refused));
+            let json_mode = family == Family::Validating && object.text_at(&["spec", "evaluation", "mode"]) == "JSON";
+            self.policies.push((Arc::new(policy), family, json_mode));
+        } else if family == Family::Classic {
+            self.invalid.push(Invalid { name: policy.identity().name.clone(), error: describe(manifest, faults) });
+        } else {
+            return Err(Error::msg(describe(manifest, faults)));
+        }
+        Ok(())
+    }
+
+    /// Adds the exceptions of files that hold nothing else.
+    pub(crate) fn add_exception_paths(&mut self, paths: &[PathBuf]) -> Result<()> {
+        for path in paths {
+            for file in manifest_files(path)? {
+                for manifest in Source::read(&file)?.objects(Repeats::Refused) {
+                    self.add_exception(manifest?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_exception(&mut self, manifest: Manifest) -> Result<()> {
+        let object = manifest.json();
+        let exception = Exception::compile(object).ok_or_else(|| manifest.error("kind", "must be PolicyException"))?;
+        let fit = match object.text_at(&["apiVersion"]).starts_with("kyverno.io/") {
+            true => fit::<classic::PolicyExceptionSpec>(&mut self.schemas, object),
+            false => fit::<cel::PolicyExceptionSpec>(&mut self.schemas, object),
+        };
+        fit.map_err(|misfit| manifest.error(&misfit.field, misfit.cause))?;
+        let (faults, doubts): (Vec<_>, Vec<_>) =
+            exception.problems().iter().partition(|problem| problem.severity == Severity::Fault);
+        if !faults.is_empty() {
+            return Err(Error::msg(describe(&manifest, faults)));
+        }
+        self.warnings
+            .extend(doubts.into_iter().filter(|doubt| doubt.is_refused()).map(|doubt| describe(&manifest, [doubt])));
+        self.exceptions.push((Arc::new(exception), manifest));
+        Ok(())
+    }
+
+    pub(crate) fn exception_count(&self) -> usize {
+        self.exceptions.len()
+    }
+
+    /// Binds the policies to their exceptions, in the order in which they were added.
+    pub(crate) fn bind(&self) -> Result<Vec<Loaded>> {
+        let policies = self.policies.iter().map(|(policy, ..)| Arc::clone(policy));
+        let set = PolicySet::new(policies, self.exceptions.iter().map(|(exception, _)| Arc::clone(exception)));
+        for (unusable, problems) in set.policies().iter().flat_map(|active| active.unusable_exceptions()) {
+            if let Some((_, manifest)) = self.exceptions.iter().find(|(exception, _)| Arc::ptr_eq(exception, unusable))
+            {
+                return Err(Error::msg(describe(manifest, problems)));
+            }
+        }
+        let bound = set.policies().iter().zip(&self.policies);
+        Ok(bound
+            .map(|(active, &(_, family, json_mode))| Loaded { active: Arc::clone(active), family, json_mode })
+            .collect())
+    }
+}
+
+pub(crate) fn is_exception(object: Json<'_>) -> bool {
+    let group = object.text_at(&["apiVersion"]).split('/').next();
+    object.text_at(&["kind"]) == "PolicyException" && matches!(group, Some("kyverno.io" | "policies.kyverno.io"))
+}
+
+/// Whether an API server would take the object, whose `spec` is a `Spec`.
+fn fit<Spec: JsonSchema>(schemas: &mut Schemas, object: Json<'_>) -> Result<(), Misfit> {
+    let (arena, fields) = (Arena::new(), object.as_object().unwrap_or_default());
+    if let Some((key, _)) = fields.iter().find(|(key, _)| !TOP_FIELDS.contains(key)) {
+        return Err(Misfit::unknown_field(key, TOP_FIELDS.into_iter()));
+    }
+    schemas.conform::<ObjectMeta>(&arena, fields.get("metadata").unwrap_or_default(), "metadata", Spelling::Exact)?;
+    schemas.conform::<Spec>(&arena, fields.get("spec").unwrap_or_default(), "spec", Spelling::Exact).map(drop)
+}
+
+fn describe<'a>(manifest: &Manifest, problems: impl IntoIterator<Item = &'a Problem>) -> String {
+    let lines = problems.into_iter().map(|problem| format!("{}: {problem}", manifest.place(&problem.field)));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn not_built(manifest: &Manifest, field: &str, what: &str) -> Error {
+    manifest.error(field, format!("{what} is not built yet in this version of Ephor"))
+}

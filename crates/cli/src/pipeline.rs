@@ -1,0 +1,147 @@
+//! Takes one resource through every stage of every policy, in the order of Kyverno's command line.
+
+use std::sync::Arc;
+
+use ephor_json::{Arena, Document};
+use ephor_lookup::{Answers, Failure};
+use ephor_policy::{Needed, Operation, Request, Response, RuleResult, Stage, evaluate};
+use jiff::Timestamp;
+
+use crate::input::policies::{Family, Loaded};
+use crate::world::World;
+
+/// The same limit as in a cluster.
+const MOST_LOOKUPS: usize = 256;
+
+const STEPS: [(Family, Stage); 8] = [
+    (Family::Classic, Stage::Mutate),
+    (Family::Classic, Stage::Validate),
+    (Family::Mutating, Stage::Mutate),
+    (Family::Validating, Stage::Validate),
+    (Family::Generating, Stage::Generate),
+    (Family::Classic, Stage::Generate),
+    (Family::Deleting, Stage::Delete),
+    (Family::Cleanup, Stage::Delete),
+];
+
+pub(crate) struct Pipeline<'p> {
+    pub(crate) policies: &'p [Loaded],
+    pub(crate) world: &'p World,
+    pub(crate) now: Timestamp,
+}
+
+/// What one policy made of one resource in one stage. It may have no results, which `test` shows as Excluded.
+pub(crate) struct Verdict<'p> {
+    pub(crate) loaded: &'p Loaded,
+    pub(crate) stage: Stage,
+    pub(crate) results: Vec<RuleResult<'p>>,
+    /// The resource with all changes so far.
+    pub(crate) object: Arc<Document>,
+}
+
+/// One resource on its way through.
+struct Passage<'p, 'r> {
+    pipeline: &'r Pipeline<'p>,
+    operation: Option<Operation>,
+    object: Arc<Document>,
+    verdicts: Vec<Verdict<'p>>,
+    scratch: Arena,
+}
+
+impl<'p> Pipeline<'p> {
+    /// Without an operation, the values name it.
+    pub(crate) fn judge(&self, resource: &Arc<Document>, operation: Option<Operation>) -> Vec<Verdict<'p>> {
+        let mut passage = self.passage(resource, operation);
+        for (family, stage) in STEPS {
+            if stage == Stage::Delete {
+                passage.object = Arc::clone(resource);
+            }
+            let earlier = passage.verdicts.len();
+            self.policies
+                .iter()
+                .filter(|loaded| loaded.family == family)
+                .for_each(|loaded| passage.step(loaded, stage));
+            if family == Family::Mutating {
+                // A test expects of each MutatingPolicy the object that all of them together make.
+                for verdict in passage.verdicts.iter_mut().skip(earlier) {
+                    verdict.object = Arc::clone(&passage.object);
+                }
+            }
+        }
+        passage.verdicts
+    }
+
+    /// Any JSON, which only some policies see.
+    pub(crate) fn judge_payload(&self, payload: &Arc<Document>) -> Vec<Verdict<'p>> {
+        let mut passage = self.passage(payload, Some(Operation::Create));
+        for loaded in self.policies {
+            match loaded.family {
+                Family::Validating if loaded.json_mode => passage.step(loaded, Stage::Validate),
+                Family::Deleting => passage.step(loaded, Stage::Delete),
+                _ => {}
+            }
+        }
+        passage.verdicts
+    }
+
+    fn passage(&self, object: &Arc<Document>, operation: Option<Operation>) -> Passage<'p, '_> {
+        Passage { pipeline: self, operation, object: Arc::clone(object), verdicts: Vec::new(), scratch: Arena::new() }
+    }
+
+    /// Runs one stage to its end, and answers what it asks on the way.
+    fn evaluate(&self, loaded: &'p Loaded, stage: Stage, request: &Request<'_>, scratch: &Arena) -> Response<'p> {
+        let mut answers = Answers::new(self.now, fastrand::u64(..));
+        loop {
+            match evaluate(&loaded.active, stage, request, &answers, scratch) {
+                Ok(response) => return response,
+                Err(_) if answers.iter().len() >= MOST_LOOKUPS => {
+                    answers.close(Failure::Other(format!(
+                        "the limit of {MOST_LOOKUPS} lookups for one request is reached"
+                    )));
+                }
+                Err(Needed(lookup)) => {
+                    let answer = self.world.answer(&lookup, loaded.family, stage);
+                    answers.insert(*lookup, answer);
+                }
+            }
+        }
+    }
+}
+
+impl<'p> Passage<'p, '_> {
+    fn step(&mut self, loaded: &'p Loaded, stage: Stage) {
+        let has_targets = loaded.family == Family::Classic || self.pipeline.world.offers_targets();
+        let stages = [Some(stage), (stage == Stage::Mutate && has_targets).then_some(Stage::MutateExisting)];
+        let mut results = None::<Vec<_>>;
+        for stage in stages.into_iter().flatten().filter(|stage| loaded.policy().has_stage(*stage)) {
+            let response = self.run(loaded, stage);
+            results.get_or_insert_default().extend(response.results);
+            if let Some(patched) = response.patched {
+                self.object = Arc::new(patched);
+            }
+        }
+        let Some(results) = results else { return };
+        let mut add =
+            |results| self.verdicts.push(Verdict { loaded, stage, results, object: Arc::clone(&self.object) });
+        let variants = loaded.policy().plain_variants();
+        let mut rest = results;
+        for (variant, plain) in variants.iter().enumerate() {
+            let is_own = |result: &mut RuleResult<'_>| result.variant == variant && result.target.is_none();
+            let own: Vec<_> = rest.extract_if(.., is_own).collect();
+            if !own.is_empty() || !plain {
+                add(own);
+            }
+        }
+        if !rest.is_empty() || loaded.family == Family::Classic && stage != Stage::Generate {
+            add(rest);
+        }
+    }
+
+    fn run(&mut self, loaded: &'p Loaded, stage: Stage) -> Response<'p> {
+        self.scratch.reset();
+        let world = self.pipeline.world;
+        let operation = if stage == Stage::Delete { Some(Operation::Create) } else { self.operation };
+        let request = world.request(&self.scratch, self.object.root(), operation);
+        self.pipeline.evaluate(loaded, stage, &request, &self.scratch)
+    }
+}

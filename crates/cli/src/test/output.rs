@@ -1,0 +1,96 @@
+//! A test's rows in each output format.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde_json::{Value, json};
+
+use crate::table::{Layout, Row};
+use crate::yaml;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Format {
+    Json,
+    Yaml,
+    Markdown,
+    Junit,
+}
+
+pub(super) struct Printer {
+    /// None is the table.
+    pub(super) format: Option<Format>,
+    pub(super) layout: Layout,
+}
+
+impl Printer {
+    pub(super) fn rows(&self, out: &mut impl Write, rows: &[Row]) -> Result<()> {
+        writeln!(out)?;
+        match self.format {
+            None => self.layout.table(out, rows)?,
+            Some(Format::Json) => writeln!(out, "{}", serde_json::to_string_pretty(&self.records(rows))?)?,
+            Some(Format::Yaml) => write!(out, "{}", yaml::text(&self.records(rows))?)?,
+            Some(Format::Markdown) => self.layout.markdown(out, rows)?,
+            Some(Format::Junit) => self.junit(out, rows)?,
+        }
+        Ok(writeln!(out)?)
+    }
+
+    /// The failed rows of all tests.
+    pub(super) fn failures(&self, out: &mut impl Write, mut rows: Vec<Row>) -> Result<()> {
+        if self.format.is_none() {
+            write!(out, "Aggregated Failed Test Cases : ")?;
+            rows.iter_mut().zip(1..).for_each(|(row, id)| row.id = id);
+        }
+        self.rows(out, &rows)
+    }
+
+    fn records(&self, rows: &[Row]) -> Vec<BTreeMap<&str, Value>> {
+        let record = |row: &Row| {
+            let texts = [
+                ("POLICY", &*row.policy),
+                ("RULE", &row.rule),
+                ("RESOURCE", &row.resource),
+                ("RESULT", row.result),
+                ("REASON", &row.reason),
+            ];
+            let texts = texts.into_iter().chain(self.layout.messages.then_some(("Message", &*row.message)));
+            texts.map(|(key, text)| (key, json!(text))).chain([("ID", json!(row.id))]).collect()
+        };
+        rows.iter().map(record).collect()
+    }
+
+    fn junit(&self, out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
+        let counts = |rows: &[&Row]| {
+            format!(r#"tests="{}" failures="{}""#, rows.len(), rows.iter().filter(|row| row.failed()).count())
+        };
+        let mut suites = BTreeMap::<&str, Vec<&Row>>::new();
+        rows.iter().for_each(|row| suites.entry(&row.policy).or_default().push(row));
+        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+        writeln!(out, "<testsuites {}>", counts(&rows.iter().collect::<Vec<_>>()))?;
+        for (policy, rows) in suites {
+            writeln!(out, r#" <testsuite name="{}" {}>"#, xml(policy), counts(&rows))?;
+            for row in rows {
+                let (reason, message) = (xml(&row.reason), xml(if self.layout.messages { &row.message } else { "" }));
+                writeln!(out, r#"  <testcase classname="{}" name="{}">"#, xml(&row.rule), xml(&row.resource))?;
+                match row.failed() {
+                    true => writeln!(out, r#"   <failure message="{reason}">{message}</failure>"#)?,
+                    false => writeln!(
+                        out,
+                        "   <system-out>{}</system-out>",
+                        format!("Reason: {reason}\n{message}").trim_end()
+                    )?,
+                }
+                writeln!(out, "  </testcase>")?;
+            }
+            writeln!(out, " </testsuite>")?;
+        }
+        writeln!(out, "</testsuites>")
+    }
+}
+
+fn xml(text: &str) -> String {
+    let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

@@ -1,0 +1,149 @@
+//! What policies see of the world: the invented request, and the answer to each lookup.
+
+pub(crate) mod mocks;
+mod request;
+mod store;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use ephor_json::{Document, Json};
+use ephor_lookup::{Answer, Failure, Lookup};
+use ephor_policy::{Operation, Stage};
+use serde::Serialize;
+use serde_json::json;
+
+use self::mocks::Mocks;
+pub(crate) use self::store::Store;
+use crate::input::policies::Family;
+use crate::input::values::{self, ContextSpec, Image, OPERATION, Requester, Values, Variables};
+use crate::kinds::Kinds;
+
+#[derive(Default)]
+pub(crate) struct World {
+    pub(crate) mode: Mode,
+    pub(crate) kinds: Kinds,
+    values: Values,
+    /// The one that `globalValues` names.
+    operation: Option<Operation>,
+    /// From `--set`; these outrank the values.
+    pub(crate) overrides: Variables,
+    pub(crate) requester: Option<Requester>,
+    pub(crate) mocks: Mocks,
+    /// The resources, targets and parameters, and the objects of ClusterResource files.
+    pub(crate) stand_in: Store,
+    /// What rules on existing objects may change.
+    targets: Store,
+    /// What classic generate rules may copy.
+    pub(crate) clone_sources: Store,
+    context: Store,
+    images: Vec<Image>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Test,
+    /// A test with ClusterResource files.
+    TestWithCluster,
+    Apply,
+}
+
+impl World {
+    pub(crate) fn load_values(&mut self, path: &Path, warnings: &mut Vec<String>) -> Result<()> {
+        self.set_values(values::load(path, warnings)?).with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn set_values(&mut self, values: Values) -> Result<()> {
+        if let Some(given) = values.global_values.get(OPERATION) {
+            let unknown =
+                || anyhow!("globalValues: {OPERATION} must be CREATE, UPDATE, DELETE or CONNECT, not {given}");
+            self.operation = Some(given.as_str().and_then(Operation::parse).ok_or_else(unknown)?);
+        }
+        self.values = values;
+        Ok(())
+    }
+
+    /// Fills the stand-in cluster.
+    pub(crate) fn add_objects<'a>(
+        &mut self,
+        objects: impl Iterator<Item = &'a Arc<Document>>,
+        targets: &'a [Arc<Document>],
+    ) {
+        targets.iter().for_each(|target| self.targets.add(target, &self.kinds));
+        targets.iter().chain(objects).for_each(|object| self.stand_in.add(object, &self.kinds));
+    }
+
+    /// Whether a MutatingPolicy has existing objects to change.
+    pub(crate) fn offers_targets(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    pub(crate) fn set_context(&mut self, context: ContextSpec) -> Result<()> {
+        for object in &context.resources {
+            self.context.add(&Arc::new(Document::encode(object)?), &self.kinds);
+        }
+        self.images = context.images;
+        Ok(())
+    }
+
+    pub(crate) fn answer(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
+        match lookup {
+            Lookup::Namespace { name } => self.namespace(name),
+            Lookup::Get { .. } | Lookup::List { .. } => self.objects(lookup, family, stage),
+            Lookup::Create { .. } => Err(Failure::Other("only a cluster can answer a POST; use --cluster".into())),
+            Lookup::Resource { api_version, kind } => {
+                let (plural, namespaced) =
+                    (self.kinds.plural(api_version, kind), self.kinds.is_namespaced(api_version, kind));
+                encode(&json!({"resource": plural, "namespaced": namespaced}))
+            }
+            Lookup::Schema { api_version, kind } => Ok(self.kinds.schema(api_version, kind).unwrap_or_default()),
+            Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| self.network(lookup)),
+            Lookup::Addresses { .. } => self.network(lookup),
+            Lookup::GlobalContext { name, projection } => self.mocks.global(name, projection),
+            Lookup::Image { reference } => match self.images.iter().find(|image| image.image == *reference) {
+                Some(image) => encode(image),
+                None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
+            },
+        }
+    }
+
+    fn network(&self, _lookup: &Lookup) -> Answer {
+        Err(Failure::Other("calls over the network are not built yet".into()))
+    }
+
+    fn namespace(&self, name: &str) -> Answer {
+        let is_named =
+            |namespace: &&Variables| namespace.get("metadata").and_then(|meta| meta.get("name")) == Some(&json!(name));
+        if let Some(namespace) = self.values.namespaces.iter().find(is_named) {
+            return encode(namespace);
+        }
+        if let Some(given) = self.values.namespace_selector.iter().find(|given| given.name == name) {
+            return encode(&json!({"metadata": {"name": name, "labels": given.labels}}));
+        }
+        match self.mode {
+            Mode::TestWithCluster => Ok(self.stand_in.namespace(name).unwrap_or_default()),
+            Mode::Test | Mode::Apply => Ok(Arc::default()),
+        }
+    }
+
+    fn objects(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
+        match (family, stage) {
+            (Family::Classic, Stage::Generate) => self.clone_sources.answer(lookup),
+            (Family::Classic | Family::Cleanup, _) => self.stand_in.answer(lookup),
+            _ if self.mode == Mode::TestWithCluster => self.stand_in.answer(lookup),
+            (Family::Mutating, _) if self.targets.can_answer(lookup) => self.targets.answer(lookup),
+            (Family::Mutating, Stage::MutateExisting) => self.context.answer(lookup),
+            _ => self.context.answer_as_context_file(lookup),
+        }
+    }
+}
+
+fn encode(value: &impl Serialize) -> Answer {
+    Document::encode(value).map(Arc::new).map_err(|error| Failure::Other(error.to_string()))
+}
+
+fn shared(value: Json<'_>) -> Arc<Document> {
+    Arc::new(value.into())
+}
