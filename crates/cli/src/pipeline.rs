@@ -141,7 +141,7 @@ impl<'p> Passage<'p, '_> {
         self.scratch.reset();
         let world = self.pipeline.world;
         let operation = if stage == Stage::Delete { Some(Operation::Create) } else { self.operation };
-        let request = world.request(&self.scratch, self.object.root(), operation);
+        let request = world.request(&self.scratch, loaded, self.object.root(), operation);
         self.pipeline.evaluate(loaded, stage, &request, &self.scratch)
     }
 }

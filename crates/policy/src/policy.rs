@@ -166,12 +166,8 @@ impl Policy {
         &self.plain_variants
     }
 
-    pub fn has_stage(&self, stage: Stage) -> bool {
-        self.rules.iter().any(|rule| rule.stage == stage)
-    }
-
     /// How many rules there are, with the copies for Pod controllers.
-    pub fn rule_count(&self) -> usize {
+    pub fn compiled_rules(&self) -> usize {
         self.rules.len()
     }
 

@@ -75,7 +75,7 @@ fn announce(inputs: &Inputs, out: &mut impl Write) -> Result<()> {
     let rules = inputs
         .policies
         .iter()
-        .map(|loaded| if loaded.family == Family::Classic { loaded.policy().rule_count() } else { 1 });
+        .map(|loaded| if loaded.family == Family::Classic { loaded.policy().compiled_rules() } else { 1 });
     write!(out, "\nApplying {} policy rule(s) to {} resource(s)", rules.sum::<usize>(), inputs.subjects.len())?;
     if inputs.exceptions > 0 {
         write!(out, " with {} exception(s)", inputs.exceptions)?;

@@ -165,8 +165,8 @@ impl Manifest {
 
     /// Reads one of the command line's own files. Unknown fields are refused.
     pub(crate) fn decode<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
-        let arena = Arena::new();
-        let conformed = Schemas::default().conform::<T>(&arena, self.json(), "", Spelling::Loose);
+        let (arena, mut schemas) = (Arena::new(), Schemas::default());
+        let conformed = schemas.conform::<T>(&arena, self.json(), "", Spelling::Loose);
         let conformed = conformed.map_err(|misfit| self.error(&misfit.field, misfit.cause))?;
         conformed.to_typed().map_err(|error| self.error("", error))
     }

@@ -55,6 +55,13 @@ pub(crate) struct Loader {
     pub(crate) warnings: Vec<String>,
 }
 
+impl Family {
+    /// Whether its rules read variables and context entries.
+    pub(crate) fn is_classic(self) -> bool {
+        matches!(self, Family::Classic | Family::Cleanup)
+    }
+}
+
 impl Loaded {
     pub(crate) fn policy(&self) -> &Policy {
         self.active.policy()
@@ -164,7 +171,7 @@ impl Loader {
         }
         let policy = Policy::compile_as(kind, object, &Options::default());
         let fatal = if family == Family::Classic { Severity::Refusal } else { Severity::Fault };
-        let problems = policy.problems().iter().filter(|problem| !problem.lacks_controller);
+        let problems = policy.problems().iter().filter(|problem| !problem.only_lacks_controller());
         let (faults, doubts): (Vec<_>, Vec<_>) = problems.partition(|problem| problem.severity >= fatal);
         if faults.is_empty() {
             let refusals = doubts.into_iter().filter(|problem| problem.is_refused());

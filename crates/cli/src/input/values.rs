@@ -92,6 +92,7 @@ file_types! {
         storage_version_hash: String,
     }
 
+    #[derive(Serialize)]
     struct Requester {
         roles: Vec<String>,
         cluster_roles: Vec<String>,

@@ -106,10 +106,21 @@ impl Mocks {
         [Some(method), None].into_iter().find_map(|method| self.calls.get(&(method, address.into())))
     }
 
+    pub(super) fn api(&self, method: Method, path: &str) -> Option<Answer> {
+        Some(match self.reply(method, path)? {
+            (200..300, body) => encode(body),
+            (status, body) => Err(Failure::Other(format!("HTTP {status}: {body}"))),
+        })
+    }
+
+    pub(super) fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
     pub(super) fn http(&self, call: &HttpCall, family: Family) -> Option<Answer> {
         let (status, body) = self.reply(call.method, &call.url)?;
         // Unlike a real object, a mocked one reaches CEL under `body`, and Kyverno's users' tests expect it there.
-        let body = if family == Family::Classic { body.to_string() } else { json!({"body": body}).to_string() };
+        let body = if family.is_classic() { body.to_string() } else { json!({"body": body}).to_string() };
         Some(encode(&json!({"status": status, "body": body})))
     }
 

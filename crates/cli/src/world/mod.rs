@@ -91,7 +91,17 @@ impl World {
     pub(crate) fn answer(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
         match lookup {
             Lookup::Namespace { name } => self.namespace(name),
-            Lookup::Get { .. } | Lookup::List { .. } => self.objects(lookup, family, stage),
+            Lookup::Get { .. } | Lookup::List { .. } | Lookup::ResourceTypes { .. } => {
+                self.objects(lookup, family, stage)
+            }
+            Lookup::ConfigMap { namespace, name } if self.mode == Mode::TestWithCluster => {
+                Ok(self.stand_in.core("configmaps", namespace, name))
+            }
+            Lookup::Api { method, path, .. } => self.mocks.api(*method, path).unwrap_or_else(|| match self.mode {
+                Mode::Test => Err(Failure::NoSource),
+                Mode::TestWithCluster | Mode::Apply => self.stand_in.api(*method, path),
+            }),
+            Lookup::ConfigMap { .. } | Lookup::Roles { .. } => Err(Failure::NoSource),
             Lookup::Create { .. } => Err(Failure::Other("only a cluster can answer a POST; use --cluster".into())),
             Lookup::Resource { api_version, kind } => {
                 let (plural, namespaced) =
@@ -99,9 +109,14 @@ impl World {
                 encode(&json!({"resource": plural, "namespaced": namespaced}))
             }
             Lookup::Schema { api_version, kind } => Ok(self.kinds.schema(api_version, kind).unwrap_or_default()),
-            Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| self.network(lookup)),
+            Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| match self.mode {
+                Mode::Test if family.is_classic() => Err(Failure::NoSource),
+                _ => self.network(lookup),
+            }),
             Lookup::Addresses { .. } => self.network(lookup),
+            Lookup::GlobalContext { .. } if family.is_classic() && !self.mocks.has_entries() => Err(Failure::NoSource),
             Lookup::GlobalContext { name, projection } => self.mocks.global(name, projection),
+            Lookup::Image { .. } if family.is_classic() => Err(Failure::NoSource),
             Lookup::Image { reference } => match self.images.iter().find(|image| image.image == *reference) {
                 Some(image) => encode(image),
                 None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
@@ -123,7 +138,7 @@ impl World {
             return encode(&json!({"metadata": {"name": name, "labels": given.labels}}));
         }
         match self.mode {
-            Mode::TestWithCluster => Ok(self.stand_in.namespace(name).unwrap_or_default()),
+            Mode::TestWithCluster => Ok(self.stand_in.core("namespaces", "", name)),
             Mode::Test | Mode::Apply => Ok(Arc::default()),
         }
     }

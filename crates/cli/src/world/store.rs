@@ -1,13 +1,17 @@
 //! Objects in memory, which answer as an API server would.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter;
 use std::sync::Arc;
 
+use ephor_formats::glob;
 use ephor_json::{Arena, Document, Json};
-use ephor_lookup::{Answer, Collection, Failure, Lookup};
+use ephor_lookup::{Answer, Collection, Failure, Lookup, Method};
 use parking_lot::Mutex;
+use serde_json::json;
+use url::form_urlencoded;
 
-use super::shared;
+use super::{encode, shared};
 use crate::input::resources::Key;
 use crate::kinds::Kinds;
 
@@ -17,7 +21,7 @@ type Objects = BTreeMap<(String, String), Arc<Document>>;
 #[derive(Default)]
 pub(crate) struct Store {
     /// By API version and plural.
-    types: HashMap<(String, String), Objects>,
+    types: BTreeMap<(String, String), Objects>,
     /// A policy asks for the same list once for each resource.
     lists: Mutex<HashMap<Lookup, Arc<Document>>>,
 }
@@ -34,9 +38,40 @@ impl Store {
         self.types.is_empty()
     }
 
-    pub(super) fn namespace(&self, name: &str) -> Option<Arc<Document>> {
-        let all = Collection { api_version: "v1".into(), resource: "namespaces".into(), namespace: String::new() };
-        self.get(&all, name).cloned()
+    /// An object of `v1`, or null.
+    pub(super) fn core(&self, plural: &str, namespace: &str, name: &str) -> Arc<Document> {
+        let all = Collection { api_version: "v1".into(), resource: plural.into(), namespace: namespace.into() };
+        self.get(&all, name).cloned().unwrap_or_default()
+    }
+
+    /// A GET of one object or of a list, which equality selectors on labels may narrow.
+    pub(super) fn api(&self, method: Method, address: &str) -> Answer {
+        let unanswerable = |what: &str| Failure::Other(format!("only a cluster can answer {what}; use --cluster"));
+        if method == Method::Post {
+            return Err(unanswerable("a POST"));
+        }
+        let (path, query) = address.split_once('?').unwrap_or((address, ""));
+        let segments: Vec<&str> = path.split('/').skip(1).collect();
+        let (api_version, rest) = match segments.as_slice() {
+            ["api", version, rest @ ..] => ((*version).to_owned(), rest),
+            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
+            _ => return Err(unanswerable("this path")),
+        };
+        let (namespace, plural, name) = match *rest {
+            [plural] => ("", plural, None),
+            [plural, name] => ("", plural, Some(name)),
+            ["namespaces", namespace, plural] => (namespace, plural, None),
+            ["namespaces", namespace, plural, name] => (namespace, plural, Some(name)),
+            _ => return Err(unanswerable("this path")),
+        };
+        let collection = Collection { api_version, resource: plural.into(), namespace: namespace.into() };
+        match name {
+            Some(name) => self.get(&collection, name).cloned().ok_or_else(|| not_found(plural, name)),
+            None => {
+                let labels = wanted_labels(query).ok_or_else(|| unanswerable("this query"))?;
+                self.answer(&Lookup::List { collection, labels })
+            }
+        }
     }
 
     /// Whether it has the object, or for a list any object of the type.
@@ -57,8 +92,25 @@ impl Store {
                 };
                 (collection.namespace.is_empty() || collection.namespace == namespace) && labels.iter().all(has)
             }),
+            Lookup::ResourceTypes { group, version, kind, subresource } => {
+                return self.types_matching([group, version, kind], subresource);
+            }
             _ => Arc::default(),
         })
+    }
+
+    /// The types that it has objects of. Any of them has whatever subresource is named.
+    fn types_matching(&self, globs: [&str; 3], subresource: &str) -> Answer {
+        let describe = |((_, plural), objects): (&(String, String), &Objects)| {
+            let key = Key::of(objects.values().next()?.root());
+            let (group, version) = key.group_and_version();
+            let matches = iter::zip(globs, [group, version, key.kind]).all(|(glob, text)| glob::matches(glob, text));
+            let resource =
+                if glob::matches(subresource, "") { plural.clone() } else { format!("{plural}/{subresource}") };
+            let namespaced = !key.namespace.is_empty();
+            matches.then(|| json!({"group": group, "version": version, "resource": resource, "namespaced": namespaced}))
+        };
+        encode(&self.types.iter().filter_map(describe).collect::<Vec<_>>())
     }
 
     /// As Kyverno reads a Context file, which tests rely on: what is missing is an error, labels select nothing, and
@@ -71,15 +123,14 @@ impl Store {
             Lookup::List { collection, .. } => {
                 Err(Failure::Other(format!("{} resource not found", collection.resource)))
             }
-            Lookup::Get { collection, name } if !self.can_answer(lookup) => {
-                Err(Failure::Other(format!("{} {name:?} not found", collection.resource)))
-            }
+            Lookup::Get { collection, name } if !self.can_answer(lookup) => Err(not_found(&collection.resource, name)),
             _ => self.answer(lookup),
         }
     }
 
     fn of_type(&self, collection: &Collection) -> Option<&Objects> {
-        self.types.get(&(collection.api_version.clone(), collection.resource.clone()))
+        let plural = collection.resource.split('/').next().unwrap_or_default();
+        self.types.get(&(collection.api_version.clone(), plural.into()))
     }
 
     fn get(&self, collection: &Collection, name: &str) -> Option<&Arc<Document>> {
@@ -96,4 +147,21 @@ impl Store {
         };
         Arc::clone(self.lists.lock().entry(lookup.clone()).or_insert_with(build))
     }
+}
+
+fn not_found(plural: &str, name: &str) -> Failure {
+    Failure::Other(format!("{plural} {name:?} not found"))
+}
+
+/// The labels that a query selects; `None` if it asks for anything else.
+fn wanted_labels(query: &str) -> Option<BTreeMap<String, String>> {
+    let mut labels = BTreeMap::new();
+    for (parameter, selector) in form_urlencoded::parse(query.as_bytes()) {
+        for term in selector.split(',').filter(|term| !term.is_empty()) {
+            let (key, value) =
+                term.split_once('=').filter(|(key, _)| parameter == "labelSelector" && !key.ends_with('!'))?;
+            labels.insert(key.trim().into(), value.trim_start_matches('=').trim().into());
+        }
+    }
+    Some(labels)
 }
