@@ -78,7 +78,7 @@ file_types! {
         parent_resource: ApiResource,
     }
 
-    #[expect(dead_code, reason = "files copy whole entries from discovery, of which only the names matter")]
+    // Files copy whole entries from discovery, of which only the names matter.
     struct ApiResource {
         name: String,
         group: String,

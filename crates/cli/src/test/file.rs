@@ -40,7 +40,7 @@ file_types! {
         results: Vec<Expectation>,
     }
 
-    #[expect(dead_code, reason = "Kyverno accepts the kind and the `is…` switches, and matches on none of them")]
+    // Kyverno accepts the kind and the `is…` switches, and matches on none of them.
     struct Expectation {
         #[serde(skip)]
         index: usize,
@@ -65,7 +65,7 @@ file_types! {
         is_mutating_admission_policy: bool,
     }
 
-    #[expect(dead_code, reason = "Kyverno accepts the kind and the subresource, and matches on neither")]
+    // The kind and the subresource are not matched on either.
     struct ResourceSpec {
         group: String,
         version: String,
