@@ -39,12 +39,13 @@ async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
     let published = Published::start(&process, webhooks::configuration_names());
     let certificates = Certificates::start(&process, &flags.certificates, &flags.endpoint, &published);
     let reviewer = Arc::new(Reviewer::start(&process, &flags, &policies, &settings));
+    let lookups = reviewer.lookups.clone();
     let address = (flags.webhook_server_host.as_str(), flags.webhook_server_port);
     let server = WebhookServer::bind(&process, address, &certificates, reviewer).await?;
     process.serve_probes().await?;
 
     let in_cluster = flags.endpoint.is_behind_service();
-    let leader = Leader { process: process.clone(), flags, policies, settings, published, certificates };
+    let leader = Leader { process: process.clone(), flags, policies, settings, published, certificates, lookups };
     let leading = async {
         process.lead(LEASE, || leader.work()).await;
         if in_cluster {

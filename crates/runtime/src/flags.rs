@@ -69,6 +69,12 @@ pub struct ProcessFlags {
     /// How long a policy's API or HTTP call may take; 0 is unlimited
     #[arg(long, default_value = "30s", value_parser = duration)]
     pub(crate) api_call_timeout: Duration,
+    /// Answer from a watch for the ConfigMaps that are labelled cache.kyverno.io/enabled
+    #[arg(long, default_value = "true")]
+    pub(crate) enable_config_map_caching: bool,
+    /// How many GlobalContextEntries are loaded; 0 is unlimited
+    #[arg(long, default_value_t = 0)]
+    pub(crate) max_global_context_entries: u16,
     /// Let namespaced policies make HTTP calls
     #[arg(long = "allowHTTPInNamespacedPolicies", env = "FLAG_ENABLE_HTTP_IN_NAMESPACED_POLICIES")]
     pub(crate) allow_http_in_namespaced_policies: bool,
@@ -160,8 +166,6 @@ const INERT: &[Inert] = &[
         flags: &[("controllerRuntimeMetricsAddress", &["", ":8080", "0"])],
     },
     Inert { reason: "data is always fetched when it is first used", flags: &[("enableDeferredLoading", &["true"])] },
-    Inert { reason: "ConfigMaps are always read live", flags: &[("enableConfigMapCaching", &["true", "false"])] },
-    Inert { reason: "GlobalContextEntries are not built yet", flags: &[("maxGlobalContextEntries", &["0"])] },
     Inert {
         reason: "the cleanup controller is not built yet",
         flags: &[("cleanupServerHost", &[""]), ("cleanupServerPort", &["9443"])],

@@ -124,7 +124,7 @@ impl<T> Clone for Mirror<T> {
     }
 }
 
-fn key(object: Json<'_>) -> String {
+pub(crate) fn key(object: Json<'_>) -> String {
     match (object.text_at(&["metadata", "namespace"]), object.text_at(&["metadata", "name"])) {
         ("", name) => name.into(),
         (namespace, name) => format!("{namespace}/{name}"),

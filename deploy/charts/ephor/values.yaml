@@ -162,6 +162,11 @@ features:
   globalContext:
     maxApiCallResponseLength: 2000000
     apiCallTimeout: 30s
+    # 0 is unlimited.
+    maxGlobalContextEntries: 0
+  # Keeps the ConfigMaps that are labelled `cache.kyverno.io/enabled` in memory, for context entries.
+  configMapCaching:
+    enabled: true
   omitEvents:
     eventTypes: [PolicyApplied, PolicySkipped]
   logging:

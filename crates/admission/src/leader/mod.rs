@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use ephor_runtime::Process;
 use ephor_runtime::certificates::Certificates;
+use ephor_runtime::lookups::Lookups;
 use ephor_runtime::policies::Policies;
 use ephor_runtime::settings::LiveSettings;
 use ephor_runtime::webhooks::Published;
@@ -24,6 +25,7 @@ pub(crate) struct Leader {
     pub(crate) settings: LiveSettings,
     pub(crate) published: Published,
     pub(crate) certificates: Certificates,
+    pub(crate) lookups: Lookups,
 }
 
 impl Leader {
@@ -34,6 +36,7 @@ impl Leader {
             never = self.certificates.renew() => never,
             never = registration::run(self.clone(), announcer) => never,
             never = status::run(self.clone(), registered) => never,
+            never = self.lookups.keep_global_status(&self.process, self.settings.clone()) => never,
         }
     }
 }

@@ -3,11 +3,11 @@
 use ephor_formats::Glob;
 use ephor_json::Json;
 use ephor_policy::{Operation, Request};
+use ephor_runtime::lookups::{HeldRoles, Lookups};
 use ephor_runtime::settings::Settings;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::Undecided;
-use super::roles::{Held, Roles};
 
 const NAMESPACE_CONTROLLER: &str = "system:serviceaccount:kube-system:namespace-controller";
 
@@ -39,7 +39,7 @@ impl<'a> Requester<'a> {
 pub(super) async fn is_exempt(
     request: &Request<'_>,
     settings: &Settings,
-    roles: &Roles,
+    lookups: &Lookups,
     deadline: Instant,
 ) -> Result<bool, Undecided> {
     if settings.filters_out(request) {
@@ -47,7 +47,13 @@ pub(super) async fn is_exempt(
     }
     let requester = Requester::of(request);
     let needs_roles = !settings.excluded_roles.is_empty() || !settings.excluded_cluster_roles.is_empty();
-    let held = if needs_roles { Box::pin(roles.held_by(requester, deadline)).await? } else { Held::default() };
+    let held = if needs_roles {
+        let groups: Vec<_> = requester.groups().collect();
+        let finding = Box::pin(timeout_at(deadline, lookups.roles(requester.username, &groups)));
+        finding.await.map_err(|_| Undecided::NotLoaded("the role bindings"))?
+    } else {
+        HeldRoles::default()
+    };
     Ok(is_excluded(requester, &held, settings))
 }
 
@@ -62,7 +68,7 @@ pub(super) fn is_bookkeeping(request: &Request<'_>, own_namespace: &str) -> bool
     }
 }
 
-fn is_excluded(requester: Requester<'_>, held: &Held, settings: &Settings) -> bool {
+fn is_excluded(requester: Requester<'_>, held: &HeldRoles, settings: &Settings) -> bool {
     let lists = [
         &settings.excluded_usernames,
         &settings.excluded_groups,
@@ -99,7 +105,7 @@ mod tests {
     #[test]
     fn a_forced_inclusion_beats_every_exclusion() {
         let requester = Requester { username: "ada", groups: &[Json::Str("ops"), Json::Str("system:authenticated")] };
-        let held = Held { roles: vec!["shop:editor".into()], cluster_roles: vec!["view".into()] };
+        let held = HeldRoles { roles: vec!["shop:editor".into()], cluster_roles: vec!["view".into()] };
         for (data, excluded) in [
             (json!({}), false),
             (json!({"excludeUsernames": "bob, a?a"}), true),

@@ -4,7 +4,6 @@ mod checks;
 mod exemptions;
 mod metrics;
 mod reports;
-mod roles;
 mod routes;
 mod verdict;
 
@@ -24,7 +23,6 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 use self::reports::Reports;
-use self::roles::Roles;
 use self::routes::Routes;
 use self::verdict::Verdict;
 use crate::flags::Flags;
@@ -38,9 +36,8 @@ pub(crate) struct Reviewer {
     flags: Arc<Flags>,
     settings: LiveSettings,
     routes: Arc<Routes>,
-    roles: Roles,
     discovery: Discovery,
-    lookups: Lookups,
+    pub(crate) lookups: Lookups,
     events: Events,
     reports: Reports,
 }
@@ -63,7 +60,6 @@ impl Reviewer {
             flags: Arc::clone(flags),
             settings: settings.clone(),
             routes: Routes::start(process, policies.clone()),
-            roles: Roles::new(process),
             lookups: Lookups::new(process, Namespaces::start(process), discovery.clone()),
             discovery,
             events: Events::start(process, settings.clone(), "kyverno-admission"),
@@ -117,7 +113,7 @@ impl Reviewer {
             return Err(Undecided::NotLoaded("its ConfigMap"));
         }
         if exemptions::is_bookkeeping(&request, own_namespace)
-            || exemptions::is_exempt(&request, &self.settings.current(), &self.roles, call.deadline).await?
+            || exemptions::is_exempt(&request, &self.settings.current(), &self.lookups, call.deadline).await?
         {
             return Ok(Verdict::default());
         }

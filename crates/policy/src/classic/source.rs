@@ -169,10 +169,10 @@ impl<'a> Fetch<'_, 'a> {
             return Err(self.refuse("a namespaced policy cannot read global context"));
         }
         let (name, projection) = reference.split_once('.').unwrap_or((reference, ""));
-        let failed = format!("failed to marshal APICall data for context entry {}: failed to fetch entry", self.entry);
+        let failed = format!("failed to marshal APICall data for context entry {}", self.entry);
         Ok(match self.ask(Lookup::GlobalContext { name: name.into(), projection: projection.into() })? {
-            Ok(Some(Json::Null)) => Err(format!("{failed} key={name}")),
-            fetched => fetched.map_err(|cause| format!("{failed} key={name}: {cause}")),
+            Ok(Some(Json::Null)) => Err(format!("{failed}: failed to fetch entry key={name}")),
+            fetched => fetched.map_err(|cause| format!("{failed}: {cause}")),
         })
     }
 }

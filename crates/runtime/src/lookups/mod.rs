@@ -3,32 +3,33 @@
 //! A lookup that fails, comes too late or is one too many is answered with a failure, which the core turns into an
 //! error of the rules that asked.
 
+mod api_server;
+mod global;
 mod paths;
+mod roles;
+mod schemas;
+mod sources;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ephor_json::{Arena, Document};
-use ephor_lookup::{Answer, Answers, Collection, Failure, Lookup};
+use ephor_json::Arena;
+use ephor_lookup::{Answers, Failure};
 use ephor_policy::{ActivePolicy, Needed, Outcome, Request, Response, Stage, evaluate};
-use http::header::CONTENT_TYPE;
-use http::{Method, StatusCode};
-use kube::Client;
-use serde_json::json;
-use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::paths::{ESCAPED, is_api_version};
-use crate::discovery::{Discovery, Resource};
-use crate::outbound::{Outbound, read_text};
-use crate::{Causes, Namespaces, Process, metrics, namespaces};
+pub use self::roles::HeldRoles;
+use self::sources::Sources;
+use crate::discovery::Discovery;
+use crate::settings::LiveSettings;
+use crate::{Causes, Namespaces, Process, metrics};
 
 const MOST_LOOKUPS: usize = 256;
 /// About a millisecond. A policy on a Pod takes a few hundred.
 const LIGHT_STEPS: u64 = 100_000;
-/// Heavy evaluations that run at once. Each may take tens of MiB.
-const MOST_HEAVY: usize = 2;
 /// How long a request computes before it lets others have the thread.
 const TURN: Duration = Duration::from_millis(1);
 /// Light policies still run for this long after the deadline, so that one hanging lookup hides no other result.
@@ -36,16 +37,6 @@ const OVERTIME: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Lookups(Arc<Sources>);
-
-struct Sources {
-    client: Client,
-    namespaces: Namespaces,
-    discovery: Discovery,
-    outbound: Outbound,
-    timeout: Option<Duration>,
-    largest_reply: usize,
-    heavy_turns: Arc<Semaphore>,
-}
 
 /// Whether a policy's creates are real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,17 +59,17 @@ pub struct Inquiry {
 
 impl Lookups {
     pub fn new(process: &Process, namespaces: Namespaces, discovery: Discovery) -> Self {
-        let flags = process.flags();
-        let largest_reply = Some(flags.max_api_call_response_length).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
-        Lookups(Arc::new(Sources {
-            client: process.client().clone(),
-            namespaces,
-            discovery,
-            outbound: Outbound::new(flags.http_blocklist.clone(), flags.http_allowlist.clone(), largest_reply),
-            timeout: Some(flags.api_call_timeout).filter(|timeout| !timeout.is_zero()),
-            largest_reply,
-            heavy_turns: Arc::new(Semaphore::new(MOST_HEAVY)),
-        }))
+        Lookups(Arc::new(Sources::start(process, namespaces, discovery)))
+    }
+
+    /// The roles that bindings give to a requester. The first call waits for the bindings to be listed.
+    pub async fn roles(&self, username: &str, groups: &[&str]) -> HeldRoles {
+        self.0.roles.held_by(username, groups).await
+    }
+
+    /// Writes the status and the events of GlobalContextEntries. It is for one replica of one controller.
+    pub async fn keep_global_status(&self, process: &Process, settings: LiveSettings) -> Infallible {
+        self.0.global.keep_status(process, settings).await
     }
 
     /// Lookups that are not answered by `deadline` fail.
@@ -127,6 +118,16 @@ impl Inquiry {
         response
     }
 
+    /// Runs `decide` again and again, each time with the answer to what it last needed.
+    pub async fn settle<T>(&mut self, mut decide: impl FnMut(&Answers) -> Result<T, Needed>) -> T {
+        loop {
+            match decide(&self.answers) {
+                Ok(decision) => return decision,
+                Err(needed) => self.fetch(needed).await,
+            }
+        }
+    }
+
     fn attempt<'p>(
         &mut self,
         steps: u64,
@@ -141,21 +142,17 @@ impl Inquiry {
 
     async fn fetch(&mut self, Needed(lookup): Needed) {
         let sources = &self.lookups.0;
-        if let Lookup::Namespace { name } = &*lookup
-            && let Some(namespace) = sources.namespaces.0.get(name)
-        {
-            return self.answers.insert(*lookup, Ok(namespace));
+        if let Some(known) = sources.at_hand(&lookup) {
+            return self.answers.insert(*lookup, Ok(known));
         }
         let answer = if self.answers.iter().len() >= MOST_LOOKUPS {
             let failure = Failure::Other(format!("the limit of {MOST_LOOKUPS} lookups for one request is reached"));
             self.answers.close(failure.clone());
             Err(failure)
         } else {
-            let due = sources.timeout.map_or(self.deadline, |timeout| self.deadline.min(Instant::now() + timeout));
-            let late = || Err(Failure::Other("no answer came in time".into()));
             // Boxed, so that a request without lookups does not carry this future's size.
-            let fetching = Box::pin(timeout_at(due, sources.fetch(&lookup, self.writes)));
-            if Instant::now() < due { fetching.await.unwrap_or_else(|_| late()) } else { late() }
+            let fetching = Box::pin(timeout_at(self.deadline, sources.fetch(&lookup, self.writes)));
+            if Instant::now() < self.deadline { fetching.await.unwrap_or_else(|_| Err(late())) } else { Err(late()) }
         };
         self.answers.insert(*lookup, answer);
     }
@@ -166,97 +163,8 @@ impl Inquiry {
     }
 }
 
-impl Sources {
-    async fn fetch(&self, lookup: &Lookup, writes: Writes) -> Answer {
-        let document = match lookup {
-            Lookup::Namespace { name } => {
-                let all =
-                    Collection { api_version: "v1".into(), resource: "namespaces".into(), namespace: String::new() };
-                namespaces::trimmed(self.get(paths::object(&all, name)?).await?.root())
-            }
-            Lookup::ConfigMap { namespace, name } => {
-                let maps = Collection {
-                    api_version: "v1".into(),
-                    resource: "configmaps".into(),
-                    namespace: namespace.clone(),
-                };
-                self.get(paths::object(&maps, name)?).await?
-            }
-            Lookup::Get { collection, name } => self.get(paths::object(collection, name)?).await?,
-            Lookup::List { collection, labels } => {
-                self.call(Method::GET, paths::list(collection, labels)?, "").await?.accepted()?
-            }
-            Lookup::Create { collection, body } => {
-                self.call(Method::POST, paths::create(collection, body, writes)?, body).await?.accepted()?
-            }
-            Lookup::Resource { api_version, kind } => {
-                let found = self.discovery.by_kind(api_version, kind).await.map_err(|error| failure(&error))?;
-                let missing = || Failure::Other(format!("no matches for kind {kind:?} in version {api_version:?}"));
-                let resource = found.ok_or_else(missing)?;
-                encode(&json!({"resource": resource.plural, "namespaced": resource.namespaced}))?
-            }
-            Lookup::ResourceTypes { group, version, kind, subresource } => {
-                let found = self.discovery.matching([group, version, kind, subresource].map(String::as_str)).await;
-                let describe = |it: &Resource| json!({"group": it.group, "version": it.version, "resource": it.plural, "namespaced": it.namespaced});
-                encode(&found.map_err(|error| failure(&error))?.iter().map(describe).collect())?
-            }
-            Lookup::Http(call) => {
-                let (status, body) = self.outbound.send(call).await.map_err(|error| failure(&error))?;
-                encode(&json!({"status": status.as_u16(), "body": body}))?
-            }
-            Lookup::Addresses { host } => {
-                let found = tokio::net::lookup_host((host.as_str(), 0)).await.map_err(|error| failure(&error))?;
-                encode(&found.map(|address| address.ip().to_string()).collect())?
-            }
-            // Entries are not built yet, so each is missing.
-            Lookup::GlobalContext { .. } => Document::default(),
-            Lookup::Schema { .. } => return Err(Failure::Other("reading schemas is not built yet".into())),
-            Lookup::Api { .. } => return Err(Failure::Other("API calls are not built yet".into())),
-            Lookup::Roles { .. } => return Err(Failure::Other("reading roles is not built yet".into())),
-            Lookup::Image { .. } => return Err(Failure::Other("reading image registries is not built yet".into())),
-        };
-        Ok(Arc::new(document))
-    }
-
-    async fn get(&self, path: String) -> Result<Document, Failure> {
-        let reply = self.call(Method::GET, path, "").await?;
-        if reply.status == StatusCode::NOT_FOUND { Ok(Document::default()) } else { reply.accepted() }
-    }
-
-    async fn call(&self, method: Method, path: String, body: &str) -> Result<ApiReply, Failure> {
-        let request = http::Request::builder().method(&method).uri(path).header(CONTENT_TYPE, "application/json");
-        let request = request.extension(if method == Method::POST { "create" } else { "get" });
-        let request = request.body(Vec::from(body).into()).map_err(|error| failure(&error))?;
-        let (head, body) = self.client.send(request).await.map_err(|error| failure(&error))?.into_parts();
-        Ok(ApiReply {
-            status: head.status,
-            text: read_text(body, self.largest_reply).await.map_err(|error| failure(&error))?,
-        })
-    }
-}
-
-struct ApiReply {
-    status: StatusCode,
-    text: String,
-}
-
-impl ApiReply {
-    fn accepted(self) -> Result<Document, Failure> {
-        let parsed = Document::parse(&self.text);
-        if self.status.is_success() {
-            return parsed.map_err(|error| failure(&error));
-        }
-        let message = match parsed.unwrap_or_default().root().text_at(&["message"]) {
-            "" => format!("the API server answered {}", self.status),
-            message => message.to_owned(),
-        };
-        let refused = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&self.status);
-        Err(if refused { Failure::Forbidden(message) } else { Failure::Other(message) })
-    }
-}
-
-fn encode(value: &serde_json::Value) -> Result<Document, Failure> {
-    Document::encode(value).map_err(|error| failure(&error))
+fn late() -> Failure {
+    Failure::Other("no answer came in time".into())
 }
 
 fn failure(error: &(dyn std::error::Error + 'static)) -> Failure {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ephor_lookup::{Collection, Failure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Writes;
 
@@ -44,6 +44,16 @@ pub(super) fn create(collection: &Collection, body: &str, writes: Writes) -> Res
         )?,
     };
     Ok(if writes == Writes::DryRun { format!("{path}?dryRun=All") } else { path })
+}
+
+/// A path that a policy wrote whole. Its escapes are kept, and what no URL may hold is escaped.
+pub(super) fn written(path: &str, writes: Writes) -> String {
+    const ILLEGAL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'#').add(b'^');
+    let path = format!("/{}", utf8_percent_encode(path.trim_start_matches('/'), ILLEGAL));
+    match writes {
+        Writes::Real => path,
+        Writes::DryRun => format!("{path}{}dryRun=All", if path.contains('?') { '&' } else { '?' }),
+    }
 }
 
 pub(crate) fn is_api_version(text: &str) -> bool {
@@ -133,5 +143,6 @@ mod tests {
         };
         assert_eq!(path("pods", Writes::Real), "/api/v1/namespaces/a/pods");
         assert_eq!(path("pods/eviction", Writes::DryRun), "/api/v1/namespaces/a/pods/b/eviction?dryRun=All");
+        assert_eq!(written("//a?b=c in (d)#", Writes::DryRun), "/a?b=c%20in%20(d)%23&dryRun=All");
     }
 }

@@ -76,6 +76,8 @@ env:
   "omitEvents" (join "," $features.omitEvents.eventTypes)
   "maxAPICallResponseLength" $features.globalContext.maxApiCallResponseLength
   "apiCallTimeout" $features.globalContext.apiCallTimeout
+  "maxGlobalContextEntries" $features.globalContext.maxGlobalContextEntries
+  "enableConfigMapCaching" $features.configMapCaching.enabled
   "enablePolicyException" $features.policyExceptions.enabled
   "exceptionNamespace" $features.policyExceptions.namespace
   "admissionReports" $features.admissionReports.enabled

@@ -27,7 +27,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [kyverno.io]
-    resources: [clusterpolicies, policies, policyexceptions]
+    resources: [clusterpolicies, globalcontextentries, policies, policyexceptions]
     verbs: [get, list, watch]
   - apiGroups: [policies.kyverno.io]
     resources:

@@ -3,7 +3,7 @@
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - apiGroups: [kyverno.io]
-  resources: [clusterpolicies/status, policies/status]
+  resources: [clusterpolicies/status, globalcontextentries/status, policies/status]
   verbs: [get, update, patch]
 - apiGroups: [policies.kyverno.io]
   resources:

@@ -3,25 +3,25 @@
 use std::sync::OnceLock;
 
 use ephor_json::Json;
-use ephor_runtime::watch::Source;
-use ephor_runtime::{Mirror, Process};
 use futures::future::join_all;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
-use tokio::time::{Instant, timeout_at};
+use serde::Serialize;
 
-use super::Undecided;
-use super::exemptions::Requester;
+use crate::watch::Source;
+use crate::{Mirror, Process};
 
 pub(super) struct Roles {
     process: Process,
     bindings: OnceLock<[Mirror<Binding>; 2]>,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Held {
+/// Sorted, and without repeats.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldRoles {
     /// Each is `<namespace>:<name>`.
-    pub(super) roles: Vec<String>,
-    pub(super) cluster_roles: Vec<String>,
+    pub roles: Vec<String>,
+    pub cluster_roles: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,25 +37,25 @@ impl Roles {
         Roles { process: process.clone(), bindings: OnceLock::new() }
     }
 
-    pub(super) async fn held_by(&self, requester: Requester<'_>, deadline: Instant) -> Result<Held, Undecided> {
+    pub(super) async fn held_by(&self, username: &str, groups: &[&str]) -> HeldRoles {
         let start = |source| Mirror::start_late(&self.process, &source, |binding, _| Binding::of(binding));
-        let mut mirrors = self
-            .bindings
-            .get_or_init(|| [Source::of::<RoleBinding>(), Source::of::<ClusterRoleBinding>()].map(start))
-            .clone();
-        timeout_at(deadline, join_all(mirrors.iter_mut().map(Mirror::listed)))
-            .await
-            .map_err(|_| Undecided::NotLoaded("the role bindings"))?;
-        let mut held = Held::default();
+        let sources = || [Source::of::<RoleBinding>(), Source::of::<ClusterRoleBinding>()];
+        let mut mirrors = self.bindings.get_or_init(|| sources().map(start)).clone();
+        join_all(mirrors.iter_mut().map(Mirror::listed)).await;
+        let mut held = HeldRoles::default();
         for mirror in &mirrors {
             mirror.read(|bindings| {
-                for binding in bindings.values().filter(|binding| binding.binds(requester)) {
+                for binding in bindings.values().filter(|binding| binding.binds(username, groups)) {
                     if binding.is_cluster_role { &mut held.cluster_roles } else { &mut held.roles }
                         .push(binding.role.clone());
                 }
             });
         }
-        Ok(held)
+        for names in [&mut held.roles, &mut held.cluster_roles] {
+            names.sort_unstable();
+            names.dedup();
+        }
+        held
     }
 }
 
@@ -78,8 +78,8 @@ impl Binding {
         binding
     }
 
-    fn binds(&self, requester: Requester<'_>) -> bool {
-        self.usernames.iter().any(|name| name == requester.username)
-            || self.groups.iter().any(|name| requester.groups().any(|group| group == name))
+    fn binds(&self, username: &str, groups: &[&str]) -> bool {
+        self.usernames.iter().any(|name| name == username)
+            || self.groups.iter().any(|name| groups.contains(&name.as_str()))
     }
 }
