@@ -71,7 +71,8 @@ pub fn evaluate<'p>(
     }
     let original = with_given_objects(arena, request);
     let mut scene = Scene { request: original, original, answers, arena };
-    for rule in policy.rules.iter().filter(|rule| rule.stage == stage) {
+    let runs = |rule: &&Rule| rule.stage == stage && (request.origin != Origin::Scan || rule.is_scannable());
+    for rule in policy.rules.iter().filter(runs) {
         let earlier = response.results.len();
         if let Some(patched) = run(active, rule, scene, &mut response)? {
             scene.request = arena.alloc(scene.request.with_object(arena, patched));

@@ -45,6 +45,7 @@ mod problem;
 mod report;
 mod request;
 mod rule;
+mod scans;
 mod schedule;
 mod schema;
 mod set;

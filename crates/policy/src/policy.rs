@@ -5,7 +5,7 @@ use ephor_json::Json;
 
 use crate::report::Reporting;
 use crate::rule::Rule;
-use crate::{Origin, PolicyKind, Problem, Request, ResourceType, Severity, Stage, Webhook, cel, classic};
+use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Webhook, cel, classic};
 
 /// The flags that change what a policy compiles to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -169,24 +169,6 @@ impl Policy {
     /// How many rules there are, with the copies for Pod controllers.
     pub fn compiled_rules(&self) -> usize {
         self.rules.len()
-    }
-
-    /// Whether scans give results for objects of this type.
-    pub fn scans(&self, resource: ResourceType<'_>) -> bool {
-        self.rules.iter().any(|rule| self.scans_with(rule, resource))
-    }
-
-    /// Whether a reported result of this rule came from admission, so that a scan must leave it in place.
-    pub fn reports_from_admission(&self, name: &str, resource: ResourceType<'_>) -> bool {
-        let mut named = self.rules.iter().filter(|rule| rule.name().is_none_or(|own| own == name)).peekable();
-        self.admission && named.peek().is_some() && !named.any(|rule| self.scans_with(rule, resource))
-    }
-
-    pub(crate) fn scans_with(&self, rule: &Rule, resource: ResourceType<'_>) -> bool {
-        let is_classic = rule.name().is_some();
-        self.background
-            && (rule.stage == Stage::Validate || rule.stage == Stage::Mutate && !is_classic)
-            && rule.matcher.may_match_create(resource)
     }
 
     /// A namespaced policy never sees another namespace, whoever calls it.

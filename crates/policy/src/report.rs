@@ -7,11 +7,14 @@ use ephor_json::Json;
 
 use crate::{Outcome, Policy, RuleResult};
 
+pub(crate) const SCAN_PROCESS: &str = "background scan";
+
 /// What a policy's labels and annotations say about its results.
 #[derive(Debug)]
 pub(crate) struct Reporting {
     enabled: bool,
     scored: bool,
+    created: Option<jiff::Timestamp>,
     category: Box<str>,
     severity: Option<api::Severity>,
 }
@@ -22,6 +25,7 @@ impl Reporting {
         Reporting {
             enabled: policy.at(&["metadata", "labels", "reports.kyverno.io/disabled"]).is_none(),
             scored: annotation("policies.kyverno.io/scored") != "false",
+            created: policy.text_at(&["metadata", "creationTimestamp"]).parse().ok(),
             category: annotation("policies.kyverno.io/category").into(),
             severity: Json::Str(annotation("policies.kyverno.io/severity")).to_typed().ok(),
         }
@@ -32,6 +36,11 @@ impl Policy {
     /// False if a label keeps this policy's results out of reports.
     pub fn is_reported(&self) -> bool {
         self.reporting.enabled
+    }
+
+    /// When the API server stored it first.
+    pub fn created(&self) -> Option<jiff::Timestamp> {
+        self.reporting.created
     }
 
     /// The outcome that a report shows: a violation of an unscored policy is a warning.
@@ -50,7 +59,7 @@ impl Policy {
         let outcome = self.reported_outcome(result);
         let mut properties: BTreeMap<String, String> =
             result.properties.iter().map(|(key, value)| ((*key).to_owned(), value.clone())).collect();
-        let process = if self.background { "background scan" } else { "admission review" };
+        let process = if self.background { SCAN_PROCESS } else { "admission review" };
         properties.insert("process".into(), process.into());
         if !result.exceptions.is_empty() {
             let names: Vec<&str> =

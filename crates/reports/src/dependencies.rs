@@ -48,19 +48,26 @@ impl Dependencies {
 
     /// What to wait for in order to learn that this lookup's answer has changed, if that can be known.
     pub(crate) fn of(&self, lookup: &Lookup) -> Option<Dependency> {
-        match lookup {
-            Lookup::Namespace { name } => Some(Dependency::new("namespaces", name)),
+        let (plural, namespace, name) = match lookup {
+            Lookup::Namespace { name } => ("namespaces", "", name.as_str()),
+            Lookup::ConfigMap { namespace, name } => ("configmaps", namespace.as_str(), name.as_str()),
             Lookup::Get { collection: Collection { api_version, resource, namespace }, name }
                 if api_version == "v1" =>
             {
-                match resource.as_str() {
-                    "namespaces" => Some(Dependency::new("namespaces", name)),
-                    "configmaps" => {
-                        self.config_maps_wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
-                        Some(Dependency::new("configmaps", &format!("{namespace}/{name}")))
-                    }
-                    _ => None,
-                }
+                (resource.as_str(), namespace.as_str(), name.as_str())
+            }
+            Lookup::Api { path, .. } => match path.strip_prefix("/api/v1/")?.split('/').collect::<Vec<_>>()[..] {
+                [plural, name] => (plural, "", name),
+                ["namespaces", namespace, plural, name] => (plural, namespace, name),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        match plural {
+            "namespaces" => Some(Dependency::new(plural, name)),
+            "configmaps" => {
+                self.config_maps_wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
+                Some(Dependency::new(plural, &format!("{namespace}/{name}")))
             }
             _ => None,
         }

@@ -20,12 +20,12 @@ const NEVER_REPORTED: [(&str, &str); 5] = [
 
 pub(crate) struct Plan {
     pub(crate) policies: Arc<PolicySet>,
-    /// Changes when a policy is removed or edited, which may outdate the results that came from admission.
+    /// Changes when a policy or an exception is removed or edited, which may outdate the results that came from admission.
     pub(crate) epoch: u32,
     /// Every type that the cluster serves, by kind. Several groups may use one kind.
     types: HashMap<String, Vec<Arc<ObjectType>>>,
     /// By the `policy` of their results.
-    reported: HashMap<String, Vec<Arc<Policy>>>,
+    reported: HashMap<String, Vec<Arc<ActivePolicy>>>,
 }
 
 /// A kind, in whatever version.
@@ -39,9 +39,9 @@ pub(crate) struct ObjectType {
 impl Plan {
     /// `resources` has each kind's versions in order of preference.
     pub(crate) fn new(policies: Arc<PolicySet>, resources: &[Resource], previous: Option<&Plan>) -> Self {
-        let mut reported: HashMap<String, Vec<Arc<Policy>>> = HashMap::new();
-        for policy in policies.policies().iter().map(|active| active.policy()).filter(|policy| policy.is_reported()) {
-            reported.entry(policy.identity().key.clone()).or_default().push(Arc::clone(policy));
+        let mut reported: HashMap<String, Vec<Arc<ActivePolicy>>> = HashMap::new();
+        for active in policies.policies().iter().filter(|active| active.policy().is_reported()) {
+            reported.entry(active.policy().identity().key.clone()).or_default().push(Arc::clone(active));
         }
         let mut versions: HashMap<(&str, &str), Vec<&Resource>> = HashMap::new();
         for resource in resources.iter().filter(|resource| is_reportable(resource)) {
@@ -49,11 +49,12 @@ impl Plan {
         }
         let mut types: HashMap<String, Vec<Arc<ObjectType>>> = HashMap::new();
         for ((_, kind), versions) in versions {
-            let object_type = ObjectType::new(&versions, reported.values().flatten());
+            let object_type = ObjectType::new(&versions, reported.values().flatten().map(|active| active.policy()));
             types.entry(kind.into()).or_default().extend(object_type.map(Arc::new));
         }
-        let is_kept = |old: &Arc<Policy>| {
-            reported.get(&old.identity().key).is_some_and(|named| named.iter().any(|new| Arc::ptr_eq(old, new)))
+        let is_kept = |old: &Arc<ActivePolicy>| {
+            let mut named = reported.get(&old.policy().identity().key).into_iter().flatten();
+            named.any(|new| addresses(old).all(|input| addresses(new).any(|kept| kept == input)))
         };
         let epoch = previous.map_or(0, |previous| {
             previous.epoch.wrapping_add(u32::from(!previous.reported.values().flatten().all(is_kept)))
@@ -72,15 +73,9 @@ impl Plan {
 
     /// Whether this result came from admission and its rule still stands, so that a scan must leave it in place.
     pub(crate) fn keeps(&self, result: &PolicyResult, object_type: &ObjectType) -> bool {
-        let resource = object_type.scanned.first().unwrap_or(&object_type.preferred);
-        self.reported.get(&result.policy).into_iter().flatten().any(|policy| {
-            policy.kind().report_source() == result.source
-                && policy.reports_from_admission(&result.rule, resource_type(resource))
-                && object_type
-                    .scanned
-                    .iter()
-                    .all(|version| policy.reports_from_admission(&result.rule, resource_type(version)))
-        })
+        let versions = || object_type.scanned.iter().chain([&object_type.preferred]).map(resource_type);
+        let mut named = self.reported.get(&result.policy).into_iter().flatten();
+        named.any(|active| versions().all(|version| active.keeps(result, version)))
     }
 
     /// Whether a scan of this type under `self` is sure to give what it gave under `other`.

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use ephor_api::report::PolicyResult;
+use ephor_policy::PolicyKind;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// Equal for the same results in any order and at any time.
@@ -36,7 +37,7 @@ pub(crate) fn merge(
 ) -> Vec<PolicyResult> {
     let seconds = |result: &PolicyResult| result.timestamp.map(|time| time.seconds);
     let rivals = |list: &'_ [PolicyResult], result: &PolicyResult| {
-        list.iter().filter(|other| key(other) == key(result)).map(seconds).max()
+        list.iter().filter(|other| place(other) == place(result)).map(seconds).max()
     };
     let old = stored.iter().filter(|old| keeps(old) && rivals(admitted, old).is_none_or(|new| new < seconds(old)));
     let new = admitted.iter().filter(|new| keeps(new) && rivals(stored, new).is_none_or(|old| old <= seconds(new)));
@@ -57,6 +58,12 @@ pub(crate) fn find_same<'a>(list: &'a [PolicyResult], result: &PolicyResult) -> 
 
 fn key(result: &PolicyResult) -> (&str, &str, &str) {
     (&result.policy, &result.rule, &result.source)
+}
+
+/// What a later result replaces. The `rule` of a CEL policy's result only says which step decided.
+fn place(result: &PolicyResult) -> (&str, &str, &str) {
+    let is_classic = result.source == PolicyKind::ClusterPolicy.report_source();
+    (&result.policy, if is_classic { &result.rule } else { "" }, &result.source)
 }
 
 #[cfg(test)]

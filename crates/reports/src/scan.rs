@@ -61,7 +61,7 @@ impl<'p> Scan<'p> {
         }
         for (lookup, answer) in inquiry.answers().iter() {
             scan.dependencies.extend(controller.dependencies.of(lookup));
-            scan.went_outside |= !matches!(lookup, Lookup::Namespace { .. });
+            scan.went_outside |= !matches!(lookup, Lookup::Namespace { .. } | Lookup::Schema { .. });
             scan.incomplete |= answer.is_err();
         }
         Ok(scan)

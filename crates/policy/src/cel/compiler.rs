@@ -4,11 +4,14 @@ use ephor_api::cel::{MatchCondition, Variable};
 use ephor_cel::{Dialect, Env, Expect, Program, Variables};
 
 use super::conditions::Conditions;
+use crate::scans::condition_needs_requester;
 use crate::{Policy, PolicyKind, Problem, Severity};
 
 pub(super) struct Compiler {
     env: Env,
     faults: Vec<Problem>,
+    /// Some program so far means nothing without a requester.
+    pub(super) needs_requester: bool,
 }
 
 impl Compiler {
@@ -24,12 +27,13 @@ impl Compiler {
     }
 
     pub(super) fn new(env: Env) -> Self {
-        Compiler { env, faults: Vec::new() }
+        Compiler { env, faults: Vec::new(), needs_requester: false }
     }
 
     /// `None` records a fault, so that [`Compiler::finish`] fails.
     pub(super) fn program(&mut self, field: impl FnOnce() -> String, source: &str, expect: Expect) -> Option<Program> {
         let compiled = self.env.compile(source, expect);
+        self.needs_requester |= compiled.as_ref().is_ok_and(|program| program.reads().requester);
         compiled.map_err(|error| self.fault(Problem::invalid(Severity::Fault, field(), source, error))).ok()
     }
 
@@ -44,10 +48,13 @@ impl Compiler {
     }
 
     pub(super) fn conditions(&mut self, field: &str, conditions: &[MatchCondition]) -> Conditions {
+        let before = self.needs_requester;
         let compile = |(index, condition): (usize, &MatchCondition)| {
             self.program(|| format!("{field}[{index}].expression"), &condition.expression, Expect::Bool)
         };
-        Conditions(conditions.iter().enumerate().filter_map(compile).collect())
+        let conditions = Conditions(conditions.iter().enumerate().filter_map(compile).collect());
+        self.needs_requester = before || conditions.0.iter().any(condition_needs_requester);
+        conditions
     }
 
     /// Makes `spec.variables` visible to what is compiled afterwards.

@@ -111,9 +111,12 @@ impl Parts<'_> {
         let quote = if self.stage == Stage::Validate { '\'' } else { '"' };
         let annotations = Annotations::compile(&mut compiler, self.annotations, quote);
         let variant = policy.rules.iter().filter(|rule| rule.stage == self.stage).count();
+        let needs_requester = compiler.needs_requester;
         let body = match compiler.finish() {
             Ok(variables) => {
-                Body::Cel(Box::new(CelRule { variant, subject, conditions, variables, action, annotations }))
+                let needs_requester = needs_requester || variables.reads().requester;
+                let rule = CelRule { variant, subject, conditions, variables, action, annotations, needs_requester };
+                Body::Cel(Box::new(rule))
             }
             Err(faults) => {
                 let error = format!("failed to compile policy: {}", Problem::join(&faults));

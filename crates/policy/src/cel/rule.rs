@@ -24,6 +24,7 @@ pub(crate) struct CelRule {
     pub(super) variables: Variables,
     pub(super) action: Action,
     pub(super) annotations: Annotations,
+    pub(crate) needs_requester: bool,
 }
 
 /// What `object` is.

@@ -64,6 +64,13 @@ impl CelValidation {
         }
     }
 
+    pub(super) fn needs_requester(&self) -> bool {
+        let mut tests = self.checks.iter().flat_map(|check| &check.test.0);
+        any_needs_requester(&self.conditions)
+            || self.variables.reads().requester
+            || tests.any(|program| program.reads().requester)
+    }
+
     /// Runs once for each parameter; the first that does not pass decides.
     pub(super) fn run<'p>(&'p self, run: &Run<'_>) -> Result<(Outcome, Cow<'p, str>), Needed> {
         let params = match &self.params {
@@ -107,6 +114,10 @@ impl MatchConditions {
         MatchConditions(Test::compile_all(&Env::new(Dialect::Webhook), conditions), Variables::default())
     }
 
+    pub(super) fn need_requester(&self) -> bool {
+        any_needs_requester(&self.0)
+    }
+
     pub(super) fn hold(&self, scene: Scene<'_>) -> Result<bool, Halt> {
         let inputs = inputs(Scene { request: scene.original, ..scene });
         all_hold(&self.0, &mut Evaluation::new(scene.arena, scene.answers, &self.1, inputs))
@@ -119,6 +130,10 @@ fn inputs(scene: Scene<'_>) -> Inputs<'_> {
         review = request.review_with(scene.arena, "userInfo", user_info);
     }
     Inputs { object: request.object, old_object: request.old_object, request: review, ..Inputs::default() }
+}
+
+fn any_needs_requester(conditions: &[Test]) -> bool {
+    conditions.iter().flat_map(|test| &test.0).any(crate::scans::condition_needs_requester)
 }
 
 fn all_hold<'a>(tests: &'a [Test], evaluation: &mut Evaluation<'a>) -> Result<bool, Halt> {

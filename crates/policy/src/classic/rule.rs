@@ -52,6 +52,12 @@ impl ClassicRule {
         &self.traits.rule
     }
 
+    /// A policy whose templates or filters ask for one has to have `background` off, so only CEL is left to look at.
+    pub(crate) fn needs_requester(&self) -> bool {
+        self.gate.as_ref().is_some_and(|gate| gate.need_requester())
+            || matches!(&self.action, Action::Cel(validation) if validation.needs_requester())
+    }
+
     /// What a violation does in the request's namespace, if that depends on the namespace.
     pub(crate) fn enforcement(&self, scene: Scene<'_>) -> Option<Result<Enforcement, Halt>> {
         self.failure_action.as_ref().map(|action| action.enforcement(scene))

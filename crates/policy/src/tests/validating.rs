@@ -154,15 +154,3 @@ fn a_report_entry_carries_annotations_and_properties() {
         })
     );
 }
-
-#[test]
-fn admission_reports_only_what_no_scan_will() {
-    for (spec, admission_only) in
-        [(PODS.to_owned(), false), (format!("{PODS}, evaluation: {{background: {{enabled: false}}}}"), true)]
-    {
-        assert_eq!(
-            World::new([validating(&spec)]).judge(POD, Origin::Admission)[0].results[0].admission_only,
-            admission_only
-        );
-    }
-}
