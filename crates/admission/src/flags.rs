@@ -17,7 +17,7 @@ pub(crate) struct Flags {
     /// The port that webhooks are served on
     #[arg(long, default_value_t = 9443)]
     pub(crate) webhook_server_port: u16,
-    /// The timeout of the webhooks that check policies, in seconds
+    /// The timeout of the webhooks that check policies, and the least of classic policies' webhooks, in seconds
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..=30))]
     pub(crate) webhook_timeout: i32,
     /// Keep Nodes and CertificateSigningRequests away from webhooks that fail closed
@@ -29,6 +29,9 @@ pub(crate) struct Flags {
     /// Log each review, but not the objects of a Secret's
     #[arg(long)]
     pub(crate) dump_payload: bool,
+    /// Log each patch, but not a Secret's
+    #[arg(long, env = "FLAG_DUMP_PATCHES")]
+    pub(crate) dump_patches: bool,
     /// Report the results that no scan can produce
     #[arg(long, default_value = "true")]
     pub(crate) admission_reports: bool,
@@ -38,6 +41,12 @@ pub(crate) struct Flags {
     /// The user whose rights decide whether a policy is ready for reporting
     #[arg(long, default_value = "")]
     pub(crate) reports_service_account_name: String,
+    /// The user that generates and changes objects for policies
+    #[arg(long, default_value = "")]
+    pub(crate) background_service_account_name: String,
+    /// This controller's ServiceAccount
+    #[arg(long = "serviceAccountName", env = "KYVERNO_SERVICEACCOUNT_NAME", default_value = "")]
+    pub(crate) own_account: String,
     #[command(flatten)]
     pub(crate) endpoint: EndpointFlags,
     #[command(flatten)]
@@ -55,20 +64,12 @@ pub(crate) const INERT: &[Inert] = &[
         reason: "Audit rules run with the request, not in a pool",
         flags: &[("maxAuditWorkers", &["8"]), ("maxAuditCapacity", &["1000"])],
     },
-    Inert { reason: "mutation is not built yet", flags: &[("dumpPatches", &["false"])] },
     Inert {
         reason: "generating Kubernetes' own admission policies is not built yet",
         flags: &[
             ("generateValidatingAdmissionPolicy", &["true", "false"]),
             ("generateMutatingAdmissionPolicy", &["false"]),
         ],
-    },
-    Inert {
-        reason: "the background controller is not built yet",
-        flags: &[(
-            "backgroundServiceAccountName",
-            &["", "system:serviceaccount:kyverno:kyverno-background-controller"],
-        )],
     },
 ];
 

@@ -2,6 +2,7 @@
 //! configurations and policy status. Replicas share nothing but the API server.
 
 mod flags;
+mod inventory;
 mod leader;
 mod review;
 mod uninstall;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use ephor_runtime::Process;
 use ephor_runtime::certificates::Certificates;
+use ephor_runtime::discovery::Discovery;
 use ephor_runtime::policies::Policies;
 use ephor_runtime::server::WebhookServer;
 use ephor_runtime::settings::LiveSettings;
@@ -38,14 +40,17 @@ async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
     let (policies, settings) = (Policies::start(&process), LiveSettings::start(&process));
     let published = Published::start(&process, webhooks::configuration_names());
     let certificates = Certificates::start(&process, &flags.certificates, &flags.endpoint, &published);
-    let reviewer = Arc::new(Reviewer::start(&process, &flags, &policies, &settings));
+    let discovery = Discovery::start(&process);
+    let reviewer = Arc::new(Reviewer::start(&process, &flags, &policies, &settings, &discovery));
+    tokio::spawn(inventory::run(policies.clone()));
     let lookups = reviewer.lookups.clone();
     let address = (flags.webhook_server_host.as_str(), flags.webhook_server_port);
     let server = WebhookServer::bind(&process, address, &certificates, reviewer).await?;
     process.serve_probes().await?;
 
     let in_cluster = flags.endpoint.is_behind_service();
-    let leader = Leader { process: process.clone(), flags, policies, settings, published, certificates, lookups };
+    let leader =
+        Leader { process: process.clone(), flags, policies, settings, published, certificates, discovery, lookups };
     let leading = async {
         process.lead(LEASE, || leader.work()).await;
         if in_cluster {

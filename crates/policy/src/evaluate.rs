@@ -129,5 +129,9 @@ fn effect(policy: &Policy, rule: &Rule, result: &RuleResult<'_>, scene: Scene<'_
             None => {}
         }
     }
+    // `emitWarning` also tells the requester of a change.
+    if rule.stage == Stage::Mutate && outcome == Outcome::Pass && enforcement.warn {
+        return Ok(Effect::WARNING);
+    }
     Ok(Effect::of(outcome, enforcement, policy.failure_policy()))
 }

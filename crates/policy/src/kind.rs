@@ -59,7 +59,20 @@ impl PolicyKind {
 
     /// Whether the controllers act on policies of this kind. The others are refused on admission.
     pub fn is_built(self) -> bool {
-        matches!(self, Self::ValidatingPolicy | Self::NamespacedValidatingPolicy)
+        matches!(
+            self,
+            Self::ClusterPolicy
+                | Self::Policy
+                | Self::ValidatingPolicy
+                | Self::NamespacedValidatingPolicy
+                | Self::MutatingPolicy
+                | Self::NamespacedMutatingPolicy
+        )
+    }
+
+    /// Whether its policies have named rules.
+    pub fn is_classic(self) -> bool {
+        matches!(self, Self::ClusterPolicy | Self::Policy)
     }
 
     pub fn name(self) -> &'static str {

@@ -56,6 +56,7 @@ pub use ephor_jmespath::image::DefaultRegistry;
 pub use evaluate::{Needed, evaluate};
 pub use exception::Exception;
 pub use kind::PolicyKind;
+pub use matcher::KindPattern;
 pub use outcome::{Outcome, Response, RuleResult, SkipReason, Target};
 pub use patch::diff;
 pub use policy::{FailurePolicy, Identity, Options, Policy};

@@ -71,6 +71,8 @@ pub(crate) struct Effect {
 }
 
 impl Effect {
+    pub(crate) const WARNING: Self = Effect { deny: false, warn: true };
+
     /// An enforced rule that cannot be evaluated follows `failurePolicy`, and never passes silently.
     pub(crate) fn of(outcome: Outcome, enforcement: Enforcement, failure_policy: FailurePolicy) -> Self {
         let Enforcement { deny, warn } = enforcement;

@@ -131,7 +131,7 @@ impl Policy {
 
     /// Whether a violation of some rule denies the request.
     pub fn enforces(&self) -> bool {
-        self.rules.iter().any(|rule| rule.enforcement.deny)
+        self.rules.iter().any(|rule| rule.stage == Stage::Validate && rule.enforcement.deny)
     }
 
     /// What the API server must send for this policy to see all that it matches. Empty if admission is off.
@@ -147,6 +147,11 @@ impl Policy {
     /// The value of a classic policy's `status.rulecount`.
     pub fn rule_count(&self) -> Option<&RuleCount> {
         self.rule_count.as_ref()
+    }
+
+    /// A classic policy's rules, with the copies for Pod controllers.
+    pub fn named_rules(&self) -> impl Iterator<Item = (&str, Stage)> {
+        self.rules.iter().filter_map(|rule| Some((rule.name()?, rule.stage)))
     }
 
     /// Whether some rule runs in this stage.

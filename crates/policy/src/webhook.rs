@@ -6,11 +6,15 @@
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, RuleWithOperations};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use crate::{KindPattern, Operation};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub phase: Phase,
     /// The policy's own rules, then those for Pod controllers.
     pub rules: Vec<RuleWithOperations>,
+    /// What a classic policy asks for in place of `rules`.
+    pub kinds: Vec<(KindPattern, Vec<Operation>)>,
     pub namespace_selector: Option<LabelSelector>,
     pub object_selector: Option<LabelSelector>,
     /// The policy's conditions, as far as the API server can evaluate them.
@@ -18,7 +22,7 @@ pub struct Webhook {
     /// `matchPolicy: Exact`.
     pub exact: bool,
     /// `reinvocationPolicy: IfNeeded`. The API server calls a webhook again only for what other webhooks change, so
-    /// such a policy shares its webhook with no other.
+    /// such a CEL policy shares its webhook with no other.
     pub reinvoked: bool,
     /// From 1 to 30.
     pub timeout_seconds: Option<i32>,

@@ -160,7 +160,7 @@ impl Discovery {
 }
 
 /// A subresource goes by its parent's kind and its own name, or by a kind that only it has, such as `Scale`.
-fn named<'a>(list: &'a [Resource], kind: &str, subresource: &str) -> impl Iterator<Item = &'a Resource> {
+pub fn named<'a>(list: &'a [Resource], kind: &str, subresource: &str) -> impl Iterator<Item = &'a Resource> {
     list.iter().filter(move |resource| {
         let (plural, name) = resource.plural.split_once('/').unwrap_or((&resource.plural, ""));
         let parent = list.iter().find(|parent| parent.plural == plural).unwrap_or(resource);

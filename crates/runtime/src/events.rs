@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ephor_policy::{Outcome, Policy, Request, Response, RuleResult};
+use ephor_policy::{Outcome, Policy, Request, Response, RuleResult, SkipReason};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
 use kube::api::{Patch, PatchParams, PostParams};
@@ -65,6 +65,7 @@ pub struct Reference {
 pub enum Reason {
     Violation,
     Applied,
+    Skipped,
     Error,
 }
 
@@ -72,6 +73,8 @@ pub enum Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Passed,
+    /// It passed the mutating rules.
+    Mutated,
     Blocked,
 }
 
@@ -103,8 +106,16 @@ impl Events {
         let is_violation = |result: &&RuleResult<'_>| matches!(result.outcome, Outcome::Fail | Outcome::Error);
         let violated = response.results.iter().any(|result| is_violation(&result));
         let passed = !violated && response.results.iter().any(|result| result.outcome == Outcome::Pass);
-        let applied = passed && fate == Fate::Passed && self.wants(Reason::Applied, "Resource Passed");
-        if !violated && !applied {
+        let (success, done) = match fate {
+            Fate::Mutated => ("Resource Mutated", " is successfully mutated"),
+            _ => ("Resource Passed", ": pass"),
+        };
+        let applied = passed && fate != Fate::Blocked && self.wants(Reason::Applied, success);
+        let is_exempted = |result: &&RuleResult<'_>| result.outcome == Outcome::Skip(SkipReason::Exception);
+        let exempted = response.policy.kind().is_classic()
+            && response.results.iter().any(|result| is_exempted(&result))
+            && self.wants(Reason::Skipped, "Resource Passed");
+        if !violated && !applied && !exempted {
             return;
         }
         let (policy, resource) = (Reference::to_policy(response.policy), Reference::to_subject(request));
@@ -114,7 +125,10 @@ impl Events {
             self.emit(Event { regarding: policy.clone(), related: Some(resource.clone()), reason, action, note });
         };
         if applied {
-            on_policy(Reason::Applied, "Resource Passed", format!("{title}: pass"));
+            on_policy(Reason::Applied, success, format!("{title}{done}"));
+        }
+        for result in response.results.iter().filter(|result| exempted && is_exempted(result)) {
+            self.exempted(response.policy, result, &resource);
         }
         for result in response.results.iter().filter(is_violation) {
             let outcome = result.outcome.as_str();
@@ -124,7 +138,7 @@ impl Events {
                 if fate == Fate::Blocked { ("Resource Blocked", " (blocked)") } else { ("Resource Passed", "") };
             let separator = if message.is_empty() { "" } else { "; " };
             on_policy(Reason::Violation, action, format!("{title}: {rule}{outcome}{blocked}{separator}{message}"));
-            if fate == Fate::Passed {
+            if fate != Fate::Blocked {
                 let note = format!("policy {}/{} {outcome}: {message}", policy.name, result.rule);
                 self.emit(Event {
                     regarding: resource.clone(),
@@ -135,6 +149,30 @@ impl Events {
                 });
             }
         }
+    }
+
+    /// One event on a classic policy, and one on each exception that exempted the resource from its rule.
+    fn exempted(&self, policy: &Policy, result: &RuleResult<'_>, resource: &Reference) {
+        let Reference { kind, namespace, name, .. } = resource;
+        let slash = if namespace.is_empty() { "" } else { "/" };
+        let skipped = |regarding, from: String| {
+            let note = format!("resource {kind}/{namespace}{slash}{name} was skipped from {from}");
+            let (related, reason) = (Some(resource.clone()), Reason::Skipped);
+            self.emit(Event { regarding, related, reason, action: "Resource Passed", note });
+        };
+        let mut keys = Vec::new();
+        for ephor_policy::Identity { name, namespace, key, uid } in
+            result.exceptions.iter().map(|it| it.identity().clone())
+        {
+            let (api_version, kind) = ("kyverno.io/v2".into(), "PolicyException".into());
+            let from = format!("policy rule {}/{}", policy.identity().key, result.rule);
+            skipped(Reference { api_version, kind, namespace, name, uid }, from);
+            keys.push(key);
+        }
+        skipped(
+            Reference::to_policy(policy),
+            format!("rule {} due to policy exceptions {}", result.rule, keys.join(", ")),
+        );
     }
 
     /// Never waits.
@@ -164,6 +202,7 @@ impl Reason {
         match self {
             Reason::Violation => "PolicyViolation",
             Reason::Applied => "PolicyApplied",
+            Reason::Skipped => "PolicySkipped",
             Reason::Error => "PolicyError",
         }
     }
@@ -291,7 +330,7 @@ impl Writer {
             "eventTime": MicroTime(jiff::Timestamp::now()),
             "reportingController": self.controller,
             "reportingInstance": self.instance,
-            "type": if event.reason == Reason::Applied { "Normal" } else { "Warning" },
+            "type": if matches!(event.reason, Reason::Applied | Reason::Skipped) { "Normal" } else { "Warning" },
             "reason": event.reason.as_str(),
             "action": event.action,
             "note": event.note,

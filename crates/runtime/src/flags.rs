@@ -193,7 +193,6 @@ const INERT_VARIABLES: &[(&str, &str)] = &[
     ("enableDeferredLoading", "FLAG_ENABLE_DEFERRED_LOADING"),
     ("generateValidatingAdmissionPolicy", "FLAG_GENERATE_VALIDATING_ADMISSION_POLICY"),
     ("generateMutatingAdmissionPolicy", "FLAG_GENERATE_MUTATING_ADMISSION_POLICY"),
-    ("dumpPatches", "FLAG_DUMP_PATCHES"),
 ];
 
 /// Reads the command line, or explains what is wrong with it and exits. `inert` adds the controller's own.

@@ -18,7 +18,8 @@ use crate::{Gate, Mirror, Process, metrics};
 const BURST: Duration = Duration::from_millis(20);
 
 /// The kinds of exception that are read: group, stored version, and whether an unset `--exceptionNamespace` means all.
-const EXCEPTION_KINDS: [(&str, &str, bool); 1] = [("policies.kyverno.io", "v1beta1", true)];
+const EXCEPTION_KINDS: [(&str, &str, bool); 2] =
+    [("kyverno.io", "v2", false), ("policies.kyverno.io", "v1beta1", true)];
 
 /// Each clone keeps its own place in [`Policies::changed`].
 #[derive(Clone)]

@@ -158,6 +158,12 @@ features:
   # Logs each review.
   dumpPayload:
     enabled: false
+  # Logs each patch that a mutation makes.
+  dumpPatches:
+    enabled: false
+  # Lets only the controllers change objects labelled `app.kubernetes.io/managed-by: kyverno`.
+  protectManagedResources:
+    enabled: false
   # Limits on a policy's API and HTTP calls.
   globalContext:
     maxApiCallResponseLength: 2000000

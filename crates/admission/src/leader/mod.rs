@@ -1,5 +1,6 @@
 //! What only the leader does: certificates, webhook configurations and policy status.
 
+mod catalog;
 mod permissions;
 mod registration;
 mod status;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use ephor_runtime::Process;
 use ephor_runtime::certificates::Certificates;
+use ephor_runtime::discovery::Discovery;
 use ephor_runtime::lookups::Lookups;
 use ephor_runtime::policies::Policies;
 use ephor_runtime::settings::LiveSettings;
@@ -25,6 +27,7 @@ pub(crate) struct Leader {
     pub(crate) settings: LiveSettings,
     pub(crate) published: Published,
     pub(crate) certificates: Certificates,
+    pub(crate) discovery: Discovery,
     pub(crate) lookups: Lookups,
 }
 

@@ -1,19 +1,25 @@
 //! Whether the reports controller may read what a policy matches.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use ephor_formats::glob;
 use ephor_policy::Policy;
+use ephor_runtime::discovery::Discovery;
+use futures::future::join_all;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::Api;
 use kube::api::PostParams;
-use kube::{Api, Client};
 use tokio::time::Instant;
+
+use super::Leader;
 
 /// Policies that come together share their answers.
 const MEMORY: Duration = Duration::from_secs(2);
 
 pub(super) struct Permissions {
     reviews: Api<SubjectAccessReview>,
+    discovery: Discovery,
     user: String,
     /// By namespace, group, version, resource and verb: the reason for a denial.
     answers: HashMap<[String; 5], Option<String>>,
@@ -22,10 +28,11 @@ pub(super) struct Permissions {
 
 impl Permissions {
     /// With no user, there is no reports controller to lack anything.
-    pub(super) fn new(client: &Client, user: &str) -> Self {
+    pub(super) fn new(leader: &Leader) -> Self {
         Permissions {
-            reviews: Api::all(client.clone()),
-            user: user.into(),
+            reviews: Api::all(leader.process.client().clone()),
+            discovery: leader.discovery.clone(),
+            user: leader.flags.reports_service_account_name.clone(),
             answers: HashMap::new(),
             since: Instant::now(),
         }
@@ -40,7 +47,11 @@ impl Permissions {
         if self.user.is_empty() || !policy.runs_in_background() {
             return Ok(missing);
         }
-        for [group, version, resource] in policy.named_resources() {
+        let mut named = Vec::new();
+        for names in policy.named_resources() {
+            named.extend(self.spelt_out(names).await?);
+        }
+        for [group, version, resource] in &named {
             for verb in ["get", "list", "watch"] {
                 let question = [&policy.identity().namespace, group, version, resource, verb].map(String::from);
                 if !self.answers.contains_key(&question) {
@@ -52,6 +63,25 @@ impl Permissions {
             }
         }
         Ok(missing)
+    }
+
+    /// A wildcard stands for what is served, since RBAC reads `*` as a demand for a right to all that may ever be.
+    /// Every resource of every group is just that.
+    async fn spelt_out(&self, names: &[String; 3]) -> kube::Result<Vec<[String; 3]>> {
+        let [group, version, resource] = names;
+        if (group == "*") == resource.starts_with('*') {
+            return Ok(vec![names.clone()]);
+        }
+        let mut versions = self.discovery.api_versions().await?;
+        versions.retain(|api_version| {
+            let (its_group, its_version) = api_version.split_once('/').unwrap_or(("", api_version));
+            glob::matches(group, its_group) && glob::matches(version, its_version)
+        });
+        let lists = join_all(versions.iter().map(|version| self.discovery.resources(version))).await;
+        let served = lists.iter().flatten().flat_map(|list| list.iter());
+        let scanned = served.filter(|it| it.watchable && glob::matches(resource.trim_end_matches("/*"), &it.plural));
+        let distinct: BTreeMap<_, _> = scanned.map(|it| ((&it.group, &it.plural), &it.version)).collect();
+        Ok(distinct.into_iter().map(|((group, plural), version)| [group, version, plural].map(String::clone)).collect())
     }
 
     async fn ask(&self, question: [String; 5]) -> kube::Result<Option<String>> {

@@ -1,4 +1,4 @@
-//! Keeps the webhook configurations in step with the policies, the ConfigMap and the CA.
+//! Keeps the webhook configurations in step with the policies, the served kinds, the ConfigMap and the CA.
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
@@ -13,8 +13,9 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::Leader;
+use super::catalog::Catalog;
 use crate::webhooks::{
-    Concession, Context, Group, RESOURCE_CONFIGURATIONS, fixed_configurations, groups, resource_webhooks,
+    Concession, Context, Group, RESOURCE_CONFIGURATIONS, Served, fixed_configurations, groups, resource_webhooks,
 };
 
 /// API servers learn of a configuration through a watch. This also spaces writes while policies pour in.
@@ -48,13 +49,22 @@ pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registe
     let mut policies = leader.policies.changed().await;
     let (mut concessions, mut last_settings, mut pause) =
         (Versions::default(), leader.settings.current(), Duration::ZERO);
+    let mut catalog = Catalog::new(&leader);
     loop {
+        catalog.update(&leader, &policies).await;
         let settings = leader.settings.current();
         if std::mem::replace(&mut last_settings, Arc::clone(&settings)) != settings {
             concessions = Versions::default();
         }
         if let Some(bundle) = leader.certificates.bundle() {
-            let mut pass = Pass { upkeep: &mut upkeep, bundle, settings: &settings, written: false, failed: false };
+            let mut pass = Pass {
+                upkeep: &mut upkeep,
+                bundle,
+                settings: &settings,
+                served: &catalog.served,
+                written: false,
+                failed: false,
+            };
             let before = Arc::clone(&announcer.borrow());
             let registered = pass.run(&leader, &policies, &before, &mut concessions).await;
             if pass.written {
@@ -66,6 +76,7 @@ pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registe
         tokio::select! {
             changed = leader.policies.changed() => policies = changed,
             () = leader.settings.changed() => {}
+            () = catalog.outdated() => {}
             () = leader.published.changed() => {}
             () = leader.certificates.bundle_changed() => {}
             () = sleep(pause), if !pause.is_zero() => {}
@@ -77,6 +88,7 @@ struct Pass<'a> {
     upkeep: &'a mut Upkeep,
     bundle: String,
     settings: &'a Settings,
+    served: &'a Served,
     written: bool,
     failed: bool,
 }
@@ -98,15 +110,12 @@ impl Pass<'_> {
         let mut previous = std::mem::take(concessions);
         let mut registered = Registered::default();
         for policy in policies.policies().iter().map(|active| active.policy()) {
-            registered.insert(policy, true);
+            registered.insert(policy, !self.served.unknown_kinds(policy).any(|kind| self.served.may_hide(kind)));
             previous.remove(policy).into_iter().for_each(|concession| concessions.insert(policy, concession));
         }
         let groups = groups(policies);
-        let context = Context {
-            own_namespace: &identity.namespace,
-            settings: self.settings,
-            exclude_bootstrap_resources: flags.exclude_bootstrap_resources,
-        };
+        let context =
+            Context { own_namespace: &identity.namespace, settings: self.settings, served: self.served, flags };
         for (name, phase) in RESOURCE_CONFIGURATIONS {
             let groups: Vec<&Group<'_>> = groups.iter().filter(|group| group.family.phase == phase).collect();
             let outcome = self.ensure_resources((name, phase), &groups, context, concessions).await;

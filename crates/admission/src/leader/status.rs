@@ -46,7 +46,7 @@ impl Default for Tracked {
 }
 
 pub(super) async fn run(mut leader: Leader, mut announcements: watch::Receiver<Arc<Registered>>) -> Infallible {
-    let mut permissions = Permissions::new(leader.process.client(), &leader.flags.reports_service_account_name);
+    let mut permissions = Permissions::new(&leader);
     let mut tracked = Versions::<Tracked>::default();
     loop {
         let registered = Arc::clone(&announcements.borrow_and_update());
@@ -113,6 +113,15 @@ impl Tracked {
 
 fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Condition> {
     let condition = |kind, holds, message: &str| Condition { kind, holds, message: message.into() };
+    let faults: Vec<&Problem> =
+        policy.problems().iter().filter(|problem| problem.severity == Severity::Fault).collect();
+    let faults = (!faults.is_empty()).then(|| Problem::join(faults));
+    if policy.kind().is_classic() {
+        return vec![match faults {
+            Some(faults) => condition("Ready", false, &format!("Not Ready: {faults}")),
+            None => condition("Ready", registered, if registered { "Ready" } else { "Not Ready" }),
+        }];
+    }
     let webhook = match registered {
         true => condition("WebhookConfigured", true, "Webhook configured."),
         false => condition("WebhookConfigured", false, "Policy is not configured in the webhook."),
@@ -122,9 +131,7 @@ fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Cond
         [] => "Policy is ready for reporting.".into(),
         missing => format!("Policy is not ready for reporting, missing permissions: {}.", missing.join("; ")),
     };
-    let faults: Vec<&Problem> =
-        policy.problems().iter().filter(|problem| problem.severity == Severity::Fault).collect();
-    let broken = (!faults.is_empty()).then(|| condition("Compiled", false, &Problem::join(faults)));
+    let broken = faults.map(|faults| condition("Compiled", false, &faults));
     let reporting = condition("RBACPermissionsGranted", missing.is_empty(), &reporting);
     [policy.runs_at_admission().then_some(webhook), Some(reporting), broken].into_iter().flatten().collect()
 }
@@ -132,7 +139,9 @@ fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Cond
 /// The status that these conditions make, unless the policy has it already.
 fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
     let current = Document::parse(&stored.status).unwrap_or_default();
-    let known = current.root().at(&["conditionStatus", "conditions"]).and_then(Json::as_array).unwrap_or_default();
+    let (policy, root) = (&stored.policy, current.root());
+    let known =
+        root.get("conditionStatus").unwrap_or(root).get("conditions").and_then(Json::as_array).unwrap_or_default();
     let spell = |Condition { kind, holds, message }: &Condition| {
         let (status, reason) = if *holds { ("True", "Succeeded") } else { ("False", "Failed") };
         let same = known.iter().find(|known| known.text_at(&["type"]) == *kind && known.text_at(&["status"]) == status);
@@ -146,12 +155,20 @@ fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
     };
     let ready = conditions.iter().all(|condition| condition.holds);
     let conditions: Vec<Value> = conditions.iter().map(spell).collect();
-    let condition_status = json!({"ready": ready, "message": "", "conditions": conditions});
-    let autogen = stored.policy.autogen_status();
+    let mut status = if policy.kind().is_classic() {
+        let native = json!({"generated": false, "message": ""});
+        let count = policy.rule_count().cloned().unwrap_or_default();
+        json!({"conditions": conditions, "rulecount": count, "validatingadmissionpolicy": native})
+    } else {
+        json!({"conditionStatus": {"ready": ready, "message": "", "conditions": conditions}, "generated": false})
+    };
+    let autogen = policy.autogen_status();
     let same_autogen = Document::encode(&autogen).is_ok_and(|autogen| digest(autogen.root()) == stored.autogen_digest);
-    let same_rest = json!(current) == json!({"conditionStatus": condition_status, "generated": false});
-    (!same_autogen || !same_rest)
-        .then(|| json!({"conditionStatus": condition_status, "generated": false, "autogen": autogen}))
+    if same_autogen && json!(current) == status {
+        return None;
+    }
+    status.as_object_mut()?.insert("autogen".into(), autogen);
+    Some(status)
 }
 
 /// Gives the new resource version.

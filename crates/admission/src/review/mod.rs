@@ -1,16 +1,18 @@
 //! Answering a review. It is parsed once, and nothing here waits unless a policy needs something from outside.
 
 mod checks;
+mod denial;
 mod exemptions;
 mod metrics;
 mod reports;
 mod routes;
+mod stages;
 mod verdict;
 
 use std::sync::Arc;
 
 use ephor_json::{Arena, Json};
-use ephor_policy::{Request, Response};
+use ephor_policy::{Request, Stage};
 use ephor_runtime::discovery::Discovery;
 use ephor_runtime::events::{Events, Fate};
 use ephor_runtime::lookups::{Lookups, Writes};
@@ -52,16 +54,20 @@ enum Undecided {
 }
 
 impl Reviewer {
-    pub(crate) fn start(process: &Process, flags: &Arc<Flags>, policies: &Policies, settings: &LiveSettings) -> Self {
-        let discovery = Discovery::start(process);
-
+    pub(crate) fn start(
+        process: &Process,
+        flags: &Arc<Flags>,
+        policies: &Policies,
+        settings: &LiveSettings,
+        discovery: &Discovery,
+    ) -> Self {
         Reviewer {
             process: process.clone(),
             flags: Arc::clone(flags),
             settings: settings.clone(),
             routes: Routes::start(process, policies.clone()),
             lookups: Lookups::new(process, Namespaces::start(process), discovery.clone()),
-            discovery,
+            discovery: discovery.clone(),
             events: Events::start(process, settings.clone(), "kyverno-admission"),
             reports: Reports::start(process, flags),
         }
@@ -78,7 +84,7 @@ impl Reviewer {
             Err(cause) => return Reply::text(StatusCode::BAD_REQUEST, format!("malformed AdmissionReview: {cause}")),
         };
         let verdict = match endpoint {
-            Endpoint::Check(check, _) => checks::run(check, &request, self.process.flags()),
+            Endpoint::Check(check, _) => Box::pin(self.check(check, &request, call.deadline)).await,
             Endpoint::Policies(family, selection) => match self.judge(family, selection, request, call).await {
                 Ok(verdict) => verdict,
                 Err(undecided) => return Reply::text(StatusCode::SERVICE_UNAVAILABLE, undecided.to_string()),
@@ -86,6 +92,17 @@ impl Reviewer {
         };
         if self.flags.dump_payload {
             dump(call.path, &request, &verdict);
+        }
+        if let Some(patch) =
+            verdict.patch.as_ref().filter(|_| self.flags.dump_patches && request.resource.plural != "secrets")
+        {
+            tracing::info!(
+                kind = request.resource.kind,
+                namespace = request.namespace,
+                name = request.name,
+                patch,
+                "patch"
+            );
         }
         metrics::reviewed(&request, endpoint.phase(), verdict.allows(), call.received.elapsed());
         verdict.reply(request.review.text_at(&["uid"]))
@@ -121,23 +138,26 @@ impl Reviewer {
             self.routes.find(family, selection, call.path, request.namespace, call.deadline).await?;
         let mut inquiry =
             self.lookups.begin(if request.dry_run { Writes::DryRun } else { Writes::Real }, call.deadline);
-        let (mut verdict, mut responses) = (Verdict::default(), Vec::<Response<'_>>::new());
-        for active in policies.candidates(&request) {
-            let policy = active.policy();
-            if policy.kind() != family.kind || !members.contains(policy.identity().name.as_str()) {
-                continue;
-            }
-            let response = inquiry.evaluate(active, family.stage, &request).await;
-            verdict.add(&response);
-            // A dry run leaves no trace but in metrics.
-            if !request.dry_run && !response.results.is_empty() {
-                responses.push(response);
-            }
+        let mut selected = policies.candidates(&request);
+        selected.retain(|active| members.include(active.policy()));
+        let classic = family.kind.is_classic();
+        let (verdict, responses) = match family.stage {
+            Stage::Mutate => Box::pin(stages::mutate(&mut inquiry, &selected, &request, classic)).await,
+            _ => stages::validate(&mut inquiry, &selected, &request, classic).await,
+        };
+        // A dry run leaves no trace but in metrics.
+        if request.dry_run {
+            return Ok(verdict);
         }
-        let fate = if verdict.allows() { Fate::Passed } else { Fate::Blocked };
+        let fate = match family.stage {
+            _ if !verdict.allows() => Fate::Blocked,
+            Stage::Mutate => Fate::Mutated,
+            _ => Fate::Passed,
+        };
         responses.iter().for_each(|response| self.events.judged(&request, response, fate));
-        if fate == Fate::Passed {
-            self.reports.submit(&request, &responses);
+        if verdict.allows() {
+            // All that follows from an allowed request starts here. No policy is `selected` twice in one phase.
+            self.reports.submit(&request, family.stage, &responses);
         }
         Ok(verdict)
     }

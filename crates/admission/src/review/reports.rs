@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ephor_api::report::{EphemeralReportSpec, PolicyResult, Summary};
 use ephor_formats::names::is_label_value;
-use ephor_policy::{Operation, Request, Response, Stage};
+use ephor_policy::{Operation, Outcome, Request, Response, SkipReason, Stage};
 use ephor_runtime::events::Reference;
 use ephor_runtime::metrics::Metric;
 use ephor_runtime::watch::Source;
@@ -45,19 +45,19 @@ impl Reports {
     }
 
     /// For a request that was allowed.
-    pub(super) fn submit(&self, request: &Request<'_>, responses: &[Response<'_>]) {
+    pub(super) fn submit(&self, request: &Request<'_>, stage: Stage, responses: &[Response<'_>]) {
         let is_stored = !request.dry_run && matches!(request.operation, Operation::Create | Operation::Update);
         if !self.flags.admission_reports || !is_stored || request.resource.kind == "Event" {
             return;
         }
         let mut results = Vec::new();
         for Response { policy, results: all, .. } in responses {
-            let unscanned = all.iter().filter(|result| result.admission_only);
-            results.extend(
-                unscanned.filter_map(|result| self.flags.reporting.entry(request, Stage::Validate, policy, result)),
-            );
+            // Every later write, and every reinvocation, would otherwise report over the change that a rule once made.
+            let is_idle = |outcome| stage == Stage::Mutate && outcome == Outcome::Skip(SkipReason::Conditions);
+            let unscanned = all.iter().filter(|result| result.admission_only && !is_idle(result.outcome));
+            results.extend(unscanned.filter_map(|result| self.flags.reporting.entry(request, stage, policy, result)));
         }
-        if let Some(report) = Report::new(request, results) {
+        if let Some(report) = Report::new(request, stage, results) {
             OFFERED.add(CIRCUIT, 1.0);
             if self.queue.try_send(Box::new(report)).is_err() {
                 DROPPED.add(CIRCUIT, 1.0);
@@ -68,9 +68,11 @@ impl Reports {
 
 impl Report {
     /// `None` without results, and for what has no identity, such as an eviction.
-    fn new(request: &Request<'_>, results: Vec<PolicyResult>) -> Option<Self> {
-        let subject =
-            (!results.is_empty()).then(|| Reference::to_subject(request)).filter(|subject| !subject.uid.is_empty())?;
+    fn new(request: &Request<'_>, stage: Stage, results: Vec<PolicyResult>) -> Option<Self> {
+        // A new object gets its UID after it is mutated, and is known by its name until then.
+        let goes_by_name = stage == Stage::Mutate && request.subresource.is_empty();
+        let is_known = |subject: &Reference| !subject.uid.is_empty() || goes_by_name && !subject.name.is_empty();
+        let subject = (!results.is_empty()).then(|| Reference::to_subject(request)).filter(is_known)?;
         let (Reference { api_version, kind, namespace, name, uid }, resource) = (subject, request.resource);
         let gvr = [resource.plural, resource.version, resource.group].join(".");
         let labels = [

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ephor_policy::{PolicyKind, PolicySet};
+use ephor_policy::{FailurePolicy, Phase, Policy, PolicyKind, PolicySet, Webhook};
 use ephor_runtime::policies::{Policies, source};
 use ephor_runtime::{Causes, Process};
 use tokio::sync::{Mutex, watch};
@@ -23,7 +23,27 @@ const MOST_STALE: usize = 256;
 /// If a listed policy takes longer than this to come, it may have been deleted since, and the list is made again.
 const CATCHING_UP: Duration = Duration::from_millis(500);
 
-pub(super) type Members = Arc<HashSet<Box<str>>>;
+type Names = Arc<HashSet<Box<str>>>;
+
+/// The policies that a call is for.
+pub(super) enum Members {
+    Named(PolicyKind, Names),
+    Shared(Phase, Option<FailurePolicy>),
+}
+
+impl Members {
+    pub(super) fn include(&self, policy: &Policy) -> bool {
+        match self {
+            Members::Named(kind, names) => policy.kind() == *kind && names.contains(policy.identity().name.as_str()),
+            Members::Shared(phase, wanted) => {
+                let shares = |webhook: &Webhook| webhook.phase == *phase && (wanted.is_none() || !webhook.fine_grained);
+                policy.kind().is_classic()
+                    && wanted.is_none_or(|wanted| wanted == policy.failure_policy())
+                    && policy.webhooks().iter().any(shares)
+            }
+        }
+    }
+}
 
 pub(super) struct Routes {
     process: Process,
@@ -36,9 +56,9 @@ pub(super) struct Routes {
 struct Table {
     policies: Option<Arc<PolicySet>>,
     /// By path and then by namespace, since namespaced policies of one name share a path.
-    current: HashMap<String, BTreeMap<String, Members>>,
+    current: HashMap<String, BTreeMap<String, Names>>,
     /// By path and namespace, with the time at which each is forgotten.
-    stale: HashMap<(String, String), (Members, Instant)>,
+    stale: HashMap<(String, String), (Names, Instant)>,
 }
 
 impl Routes {
@@ -64,12 +84,17 @@ impl Routes {
         namespace: &str,
         deadline: Instant,
     ) -> Result<(Arc<PolicySet>, Members), Undecided> {
+        if let Selection::Shared(wanted) = selection {
+            let policies = self.table.borrow().policies.clone().ok_or(Undecided::NotLoaded("the policies"))?;
+            return Ok((policies, Members::Shared(family.phase, wanted)));
+        }
+        let named = |(policies, names)| (policies, Members::Named(family.kind, names));
         let namespace = if family.kind.is_namespaced() { namespace } else { "" };
         if let Some(found) = self.table.borrow().find(path, namespace) {
-            return Ok(found);
+            return Ok(named(found));
         }
         let resolving = Box::pin(timeout_at(deadline, self.resolve(family.kind, selection, path, namespace)));
-        resolving.await.unwrap_or(Err(Undecided::NotLoaded("the policies of this webhook")))
+        resolving.await.unwrap_or(Err(Undecided::NotLoaded("the policies of this webhook"))).map(named)
     }
 
     async fn resolve(
@@ -78,7 +103,7 @@ impl Routes {
         selection: Selection<'_>,
         path: &str,
         namespace: &str,
-    ) -> Result<(Arc<PolicySet>, Members), Undecided> {
+    ) -> Result<(Arc<PolicySet>, Names), Undecided> {
         let (_turn, mut tables) = (self.listing.lock().await, self.table.subscribe());
         loop {
             if let Some(found) = self.table.borrow().find(path, namespace) {
@@ -87,7 +112,7 @@ impl Routes {
             let names = source(kind).within(namespace).names(self.process.client()).await;
             let names = names.map_err(|error| Undecided::Listing(Causes(&error).to_string()))?;
             // For a digest that means all of the kind. One that runs twice still gives the right verdict.
-            let members: Members =
+            let members: Names =
                 Arc::new(names.into_iter().filter(|name| selection.may_include(name)).map(Into::into).collect());
             let holding = tables.wait_for(|table| table.holds(kind, namespace, &members));
             let held =
@@ -105,7 +130,7 @@ impl Routes {
 impl Table {
     fn of(policies: Arc<PolicySet>) -> Self {
         let mut table = Table::default();
-        for group in groups(&policies) {
+        for group in groups(&policies).into_iter().filter(|group| !group.is_shared_classic()) {
             let members = Arc::new(group.names().map(Into::into).collect());
             table.current.entry(group.path()).or_default().insert(group.namespace.into(), members);
         }
@@ -123,21 +148,21 @@ impl Table {
         }
     }
 
-    fn remember(&mut self, key: (String, String), members: Members, now: Instant) {
+    fn remember(&mut self, key: (String, String), members: Names, now: Instant) {
         self.stale.retain(|_, (_, until)| *until > now);
         if self.stale.len() < MOST_STALE {
             self.stale.insert(key, (members, now + GRACE));
         }
     }
 
-    fn find(&self, path: &str, namespace: &str) -> Option<(Arc<PolicySet>, Members)> {
+    fn find(&self, path: &str, namespace: &str) -> Option<(Arc<PolicySet>, Names)> {
         let stale = || self.stale.get(&(path.into(), namespace.into())).filter(|(_, until)| *until > Instant::now());
         let members =
             self.current.get(path).and_then(|namespaces| namespaces.get(namespace)).or_else(|| Some(&stale()?.0))?;
         Some((self.policies.clone()?, Arc::clone(members)))
     }
 
-    fn holds(&self, kind: PolicyKind, namespace: &str, members: &Members) -> bool {
+    fn holds(&self, kind: PolicyKind, namespace: &str, members: &Names) -> bool {
         self.policies.as_ref().is_some_and(|policies| {
             let all = policies.policies().iter().map(|active| active.policy());
             let here = all.filter(|policy| policy.kind() == kind && policy.identity().namespace == namespace);

@@ -1,18 +1,20 @@
 //! The answer to a review, in Kyverno's words.
 
-use ephor_policy::{Outcome, Response};
 use ephor_runtime::server::Reply;
+use k8s_openapi::ByteString;
 use serde_json::json;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Verdict {
     denials: Vec<String>,
     warnings: Vec<String>,
+    /// A JSON patch.
+    pub(super) patch: Option<String>,
 }
 
 impl Verdict {
     pub(super) fn denial(message: impl Into<String>) -> Self {
-        Verdict { denials: vec![message.into()], warnings: Vec::new() }
+        Verdict { denials: vec![message.into()], ..Verdict::default() }
     }
 
     pub(super) fn allows(&self) -> bool {
@@ -24,17 +26,8 @@ impl Verdict {
         self.warnings.push(message.trim_end().replace(char::is_control, " "));
     }
 
-    pub(super) fn add(&mut self, response: &Response<'_>) {
-        for result in response.results.iter().filter(|result| result.denies() || result.warns()) {
-            let what = if result.outcome == Outcome::Error { "error" } else { "failed" };
-            let message = format!("Policy {} {what}: {}", response.policy.identity().name, result.message);
-            if result.warns() {
-                self.warn(&message);
-            }
-            if result.denies() {
-                self.denials.push(message);
-            }
-        }
+    pub(super) fn deny(&mut self, message: String) {
+        self.denials.push(message);
     }
 
     pub(super) fn reply(&self, uid: &str) -> Reply {
@@ -43,6 +36,10 @@ impl Verdict {
         body.push_str(&json!(uid).to_string());
         if !self.warnings.is_empty() {
             body.extend([r#","warnings":"#, &json!(self.warnings).to_string()]);
+        }
+        if let Some(patch) = &self.patch {
+            let patch = json!(ByteString(patch.as_bytes().into())).to_string();
+            body.extend([r#","patchType":"JSONPatch","patch":"#, &patch]);
         }
         if self.allows() {
             body.push_str(r#","allowed":true}}"#);

@@ -1,12 +1,13 @@
 //! Which policies share a webhook, and the path that stands for them.
 //!
 //! A path says exactly which policies a call is for: by their names or, if there are many, by a digest of the names.
+//! The shared webhooks of classic policies keep Kyverno's paths, which name only a `failurePolicy`.
 //! Each policy is in one group a phase, so it runs once a request whatever a replica knows of the others' settings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ephor_policy::{Policy, PolicySet, Webhook};
+use ephor_policy::{FailurePolicy, Policy, PolicyKind, PolicySet, Webhook};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -14,12 +15,13 @@ use super::{FAMILIES, Family};
 
 /// With more policies than this, the path holds a digest.
 const MOST_NAMED: usize = 8;
+const FINE_GRAINED: &str = "/finegrained/";
 const DIGEST_MARK: &str = "-group/";
 
 /// Policies of one family and namespace whose webhooks differ in nothing but their rules.
 pub(crate) struct Group<'a> {
     pub(crate) family: &'static Family,
-    /// Empty for a cluster-scoped kind.
+    /// Empty for a cluster-scoped kind, and for a shared classic webhook.
     pub(crate) namespace: &'a str,
     pub(crate) first: &'a Policy,
     pub(crate) settings: &'a Webhook,
@@ -33,17 +35,25 @@ pub(crate) enum Selection<'a> {
     /// Names with `/` between them.
     Named(&'a str),
     Digest,
+    /// The classic policies without a webhook of their own that have this `failurePolicy`, or else all of them.
+    Shared(Option<FailurePolicy>),
 }
 
 pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::new();
     for policy in policies.policies().iter().map(|active| active.policy()) {
-        for webhook in policy.webhooks().iter().filter(|webhook| !webhook.rules.is_empty()) {
-            let of_policy = |family: &&Family| family.kind == policy.kind() && family.phase == webhook.phase;
+        for webhook in policy.webhooks().iter().filter(|it| !it.rules.is_empty() || !it.kinds.is_empty()) {
+            let is_shared = policy.kind().is_classic() && !webhook.fine_grained;
+            let (kind, namespace) = match is_shared {
+                true => (PolicyKind::ClusterPolicy, ""),
+                false => (policy.kind(), policy.identity().namespace.as_str()),
+            };
+            let of_policy = |family: &&Family| family.kind == kind && family.phase == webhook.phase;
             let Some(family) = FAMILIES.iter().find(of_policy) else { continue };
             let Webhook {
                 phase: _,
                 rules: _,
+                kinds: _,
                 namespace_selector,
                 object_selector,
                 match_conditions,
@@ -56,10 +66,11 @@ pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
             let namespace_selector = namespace_selector.as_ref().filter(|_| !family.kind.is_namespaced());
             let selectors =
                 [namespace_selector, object_selector.as_ref()].map(|selector| selector.cloned().unwrap_or_default());
-            let alone = reinvoked.then_some(&policy.identity().name);
-            let settings =
-                json!([selectors, match_conditions, exact, timeout_seconds, fine_grained, alone]).to_string();
-            let namespace = policy.identity().namespace.as_str();
+            let alone = (*reinvoked || kind.is_classic()).then_some(&policy.identity().name);
+            let settings = match is_shared {
+                true => String::new(),
+                false => json!([selectors, match_conditions, exact, timeout_seconds, fine_grained, alone]).to_string(),
+            };
             let group = groups.entry((family.prefix, namespace, policy.failure_policy(), settings));
             let new = || Group { family, namespace, first: policy, settings: webhook, members: Vec::new() };
             group.or_insert_with(new).members.push((policy, webhook));
@@ -74,7 +85,19 @@ impl Group<'_> {
         self.members.iter().map(|(policy, _)| policy.identity().name.as_str())
     }
 
+    pub(crate) fn is_shared_classic(&self) -> bool {
+        self.family.kind.is_classic() && !self.settings.fine_grained
+    }
+
     pub(crate) fn path(&self) -> String {
+        if self.family.kind.is_classic() {
+            let shared = format!("{}{}", self.family.prefix, segment(self.first.failure_policy()));
+            return if self.settings.fine_grained {
+                shared + FINE_GRAINED + &self.first.identity().key
+            } else {
+                shared
+            };
+        }
         let (prefix, names) = (self.family.prefix, self.names().collect::<Vec<_>>().join("/"));
         match self.members.len() {
             ..=MOST_NAMED => format!("{prefix}/{names}"),
@@ -84,18 +107,44 @@ impl Group<'_> {
 }
 
 impl<'a> Selection<'a> {
-    /// Reads what follows a family's prefix.
-    pub(super) fn parse(rest: &'a str) -> Option<Self> {
+    /// `None` if the path is not one of this family's.
+    pub(super) fn parse(family: &Family, path: &'a str) -> Option<Self> {
+        let rest = path.strip_prefix(family.prefix)?;
+        if family.kind.is_classic() {
+            return Self::parse_classic(rest, family.kind.is_namespaced());
+        }
         let named = rest.strip_prefix('/').filter(|names| !names.is_empty()).map(Selection::Named);
         named.or_else(|| rest.starts_with(DIGEST_MARK).then_some(Selection::Digest))
+    }
+
+    fn parse_classic(rest: &'a str, namespaced: bool) -> Option<Self> {
+        if rest.is_empty() {
+            return Some(Selection::Shared(None));
+        }
+        let mut all = [FailurePolicy::Fail, FailurePolicy::Ignore].into_iter();
+        match all.find_map(|policy| Some((policy, rest.strip_prefix(segment(policy))?)))? {
+            (policy, "") => Some(Selection::Shared(Some(policy))),
+            (_, rest) => {
+                let key = rest.strip_prefix(FINE_GRAINED)?;
+                let name = if namespaced { key.split_once('/')?.1 } else { key };
+                (!name.contains('/')).then_some(Selection::Named(name))
+            }
+        }
     }
 
     /// Whether a policy of this name may be meant.
     pub(crate) fn may_include(self, name: &str) -> bool {
         match self {
             Selection::Named(names) => names.split('/').any(|named| named == name),
-            Selection::Digest => true,
+            Selection::Digest | Selection::Shared(_) => true,
         }
+    }
+}
+
+fn segment(failure_policy: FailurePolicy) -> &'static str {
+    match failure_policy {
+        FailurePolicy::Fail => "/fail",
+        FailurePolicy::Ignore => "/ignore",
     }
 }
 

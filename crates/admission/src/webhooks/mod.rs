@@ -5,6 +5,7 @@
 
 mod exclusions;
 mod groups;
+mod kinds;
 mod resources;
 
 use ephor_policy::{Phase, PolicyKind, Stage};
@@ -14,6 +15,7 @@ use ephor_runtime::webhooks::{Configuration, Webhook};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
 pub(crate) use self::groups::{Group, Selection, groups};
+pub(crate) use self::kinds::Served;
 pub(crate) use self::resources::{Concession, Context, RESOURCE_CONFIGURATIONS, resource_webhooks};
 
 /// One kind of policy in one phase of admission.
@@ -26,21 +28,24 @@ pub(crate) struct Family {
     prefix: &'static str,
 }
 
-static FAMILIES: [Family; 2] = [
-    Family {
-        kind: PolicyKind::ValidatingPolicy,
-        phase: Phase::Validating,
-        stage: Stage::Validate,
-        base_name: "vpol.validate.kyverno.svc",
-        prefix: "/vpol",
-    },
-    Family {
-        kind: PolicyKind::NamespacedValidatingPolicy,
-        phase: Phase::Validating,
-        stage: Stage::Validate,
-        base_name: "nvpol.validate.kyverno.svc",
-        prefix: "/nvpol",
-    },
+const fn mutating(kind: PolicyKind, base_name: &'static str, prefix: &'static str) -> Family {
+    Family { kind, phase: Phase::Mutating, stage: Stage::Mutate, base_name, prefix }
+}
+
+const fn validating(kind: PolicyKind, base_name: &'static str, prefix: &'static str) -> Family {
+    Family { kind, phase: Phase::Validating, stage: Stage::Validate, base_name, prefix }
+}
+
+/// The webhooks that classic policies of both kinds share go by the rows of ClusterPolicy.
+static FAMILIES: &[Family] = &[
+    validating(PolicyKind::ValidatingPolicy, "vpol.validate.kyverno.svc", "/vpol"),
+    validating(PolicyKind::NamespacedValidatingPolicy, "nvpol.validate.kyverno.svc", "/nvpol"),
+    validating(PolicyKind::ClusterPolicy, "validate.kyverno.svc", "/validate"),
+    validating(PolicyKind::Policy, "validate.kyverno.svc", "/validate"),
+    mutating(PolicyKind::MutatingPolicy, "mpol.validate.kyverno.svc", "/mpol"),
+    mutating(PolicyKind::NamespacedMutatingPolicy, "nmpol.validate.kyverno.svc", "/nmpol"),
+    mutating(PolicyKind::ClusterPolicy, "mutate.kyverno.svc", "/mutate"),
+    mutating(PolicyKind::Policy, "mutate.kyverno.svc", "/mutate"),
 ];
 
 /// What a fixed webhook does with an object.
@@ -132,7 +137,7 @@ impl<'a> Endpoint<'a> {
     /// The endpoint, and the part of the path that is the same for all its calls.
     pub(crate) fn of(path: &'a str) -> Option<(Self, &'static str)> {
         let policies = |family: &'static Family| {
-            Some((Endpoint::Policies(family, Selection::parse(path.strip_prefix(family.prefix)?)?), family.prefix))
+            Some((Endpoint::Policies(family, Selection::parse(family, path)?), family.prefix))
         };
         let fixed =
             || FIXED.iter().find(|fixed| fixed.path == path).map(|it| (Endpoint::Check(it.check, it.phase), it.path));

@@ -10,7 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use serde::Serialize;
 
 use super::groups::hex_digest;
-use super::{Group, exclusions};
+use super::{Group, Served, exclusions};
+use crate::flags::Flags;
 
 pub(crate) const RESOURCE_CONFIGURATIONS: [(&str, Phase); 2] = [
     ("kyverno-resource-mutating-webhook-cfg", Phase::Mutating),
@@ -24,7 +25,8 @@ const LONGEST_NAME: usize = 253;
 pub(crate) struct Context<'a> {
     pub(crate) own_namespace: &'a str,
     pub(crate) settings: &'a Settings,
-    pub(crate) exclude_bootstrap_resources: bool,
+    pub(crate) served: &'a Served,
+    pub(crate) flags: &'a Flags,
 }
 
 /// How far a webhook gives way when the API server refuses it, so that it does not hold up the others.
@@ -78,7 +80,7 @@ fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> W
     let (own, shared) = (group.settings, &context.settings.selectors);
     let delegated = |selector: &Option<LabelSelector>| selector.clone().filter(|_| concession == Concession::None);
     let mut webhook = Webhook::new("", group.path(), group.family.phase);
-    webhook.rules = rules(group);
+    webhook.rules = rules(group, context.served);
     let namespaces = match group.namespace {
         "" => delegated(&own.namespace_selector),
         namespace => {
@@ -88,13 +90,14 @@ fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> W
     webhook.namespace_selector = without_namespace(both(namespaces, &shared.namespace_selector), context.own_namespace);
     webhook.object_selector = both(delegated(&own.object_selector), &shared.object_selector);
     if concession == Concession::None {
-        webhook.match_conditions.clone_from(&own.match_conditions);
+        let of_all = &context.settings.match_conditions;
+        webhook.match_conditions.clone_from(if group.is_shared_classic() { of_all } else { &own.match_conditions });
     }
     webhook.match_conditions.extend(exclusions::condition(&webhook.rules, context));
     match group.first.failure_policy() {
         FailurePolicy::Ignore => webhook.failure_policy = "Ignore",
         FailurePolicy::Fail => {
-            webhook.match_conditions.extend(context.exclude_bootstrap_resources.then(exclusions::bootstrap))
+            webhook.match_conditions.extend(context.flags.exclude_bootstrap_resources.then(exclusions::bootstrap))
         }
     }
     if own.exact && group.family.phase == Phase::Validating {
@@ -104,13 +107,20 @@ fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> W
         webhook.reinvocation_policy = Some("IfNeeded");
     }
     webhook.timeout_seconds = own.timeout_seconds.unwrap_or(webhook.timeout_seconds);
+    if group.family.kind.is_classic() {
+        let timeouts = group.members.iter().filter_map(|(_, webhook)| webhook.timeout_seconds);
+        webhook.timeout_seconds = timeouts.fold(context.flags.webhook_timeout, i32::max);
+        if group.family.phase == Phase::Validating && !context.flags.admission_reports {
+            webhook.side_effects = "None";
+        }
+    }
     webhook
 }
 
 /// Sorted, and each once.
-fn rules(group: &Group<'_>) -> Vec<RuleWithOperations> {
-    let mut rules = BTreeMap::new();
-    for rule in group.members.iter().flat_map(|(_, webhook)| &webhook.rules) {
+fn rules(group: &Group<'_>, served: &Served) -> Vec<RuleWithOperations> {
+    let (mut rules, of_kinds) = (BTreeMap::new(), served.rules(group));
+    for rule in group.members.iter().flat_map(|(_, webhook)| &webhook.rules).chain(&of_kinds) {
         // A namespace selector lets cluster-scoped objects pass, so a tenant's webhook would stand in everybody's way.
         let scope = match (rule.scope.as_deref(), group.namespace) {
             (scope, "") => scope.unwrap_or("*"),

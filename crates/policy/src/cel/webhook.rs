@@ -48,6 +48,7 @@ impl WebhookSource<'_> {
         Webhook {
             phase: self.phase,
             rules: all.iter().flat_map(|constraints| constraints.webhook_rules()).collect(),
+            kinds: Vec::new(),
             namespace_selector: self.constraints.namespace_selector.clone().filter(|_| valid),
             object_selector: self.constraints.object_selector.clone().filter(|_| valid),
             fine_grained: exact || timeout.is_some() || conditions.is_some(),

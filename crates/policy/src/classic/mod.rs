@@ -19,6 +19,7 @@ mod scope;
 mod source;
 mod validate;
 mod variables;
+mod webhook;
 
 use ephor_formats::go;
 use ephor_jmespath::Template;

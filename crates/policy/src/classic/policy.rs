@@ -44,6 +44,7 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
     for (index, source) in written.chain(derived.iter().map(|(index, rule)| (*index, rule))) {
         add_rule(policy, &spec, index, source, gate.clone());
     }
+    policy.webhooks = super::webhook::build(&spec, derived.iter().map(|(_, rule)| rule));
     let status = AutogenStatus { rules: derived.into_iter().map(|(_, rule)| rule).collect() };
     policy.autogen_status = serde_json::to_string(&status).map_err(fault)?.into();
     Ok(())

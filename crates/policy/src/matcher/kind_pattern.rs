@@ -6,11 +6,11 @@ use crate::ResourceType;
 
 /// Four globs. A missing group or version is `*`, and a missing subresource is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct KindPattern {
-    pub(crate) group: Glob,
-    pub(crate) version: Glob,
-    pub(crate) kind: Glob,
-    pub(crate) subresource: Glob,
+pub struct KindPattern {
+    pub group: Glob,
+    pub version: Glob,
+    pub kind: Glob,
+    pub subresource: Glob,
 }
 
 impl KindPattern {

@@ -114,7 +114,7 @@ impl Inquiry {
                 Err(needed) => self.fetch(needed).await,
             }
         };
-        metrics::evaluated(request, &response, started.elapsed());
+        metrics::evaluated(request, stage, &response, started.elapsed());
         response
     }
 

@@ -16,7 +16,7 @@ use prometheus::TextEncoder;
 use prometheus::proto::MetricType;
 
 use self::exposure::Exposure;
-pub use self::results::operation_label;
+pub use self::results::{classic_labels, operation_label, rule_type_label};
 pub(crate) use self::results::{evaluated, forget_all_but};
 use self::series::Family;
 use crate::server::{self, Reply};

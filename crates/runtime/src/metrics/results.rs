@@ -4,43 +4,99 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ephor_policy::{Operation, Origin, PolicySet, Request, Response};
+use ephor_policy::{Operation, Origin, Policy, PolicySet, Request, Response, Stage};
 
 use super::Metric;
 
-static VALIDATING: LazyLock<[Metric; 2]> = LazyLock::new(|| {
-    let labels = &[
-        "policy_name",
-        "policy_namespace",
-        "resource_kind",
-        "resource_namespace",
-        "resource_request_operation",
-        "policy_validation_mode",
-        "policy_background_mode",
-        "execution_cause",
-        "result",
-    ];
+/// The labels of the CEL kinds. Mutating policies have all but the last, and generating ones all but the last two.
+const CEL_LABELS: &[&str] = &[
+    "policy_name",
+    "policy_namespace",
+    "resource_kind",
+    "resource_namespace",
+    "resource_request_operation",
+    "execution_cause",
+    "result",
+    "policy_background_mode",
+    "policy_validation_mode",
+];
+const MUTATING_LABELS: &[&str] = CEL_LABELS.split_at(8).0;
+const GENERATING_LABELS: &[&str] = CEL_LABELS.split_at(7).0;
+const CLASSIC_LABELS: &[&str] = &[
+    "policy_name",
+    "policy_namespace",
+    "policy_validation_mode",
+    "policy_background_mode",
+    "policy_type",
+    "resource_kind",
+    "resource_namespace",
+    "resource_request_operation",
+    "rule_name",
+    "rule_type",
+    "rule_result",
+    "rule_execution_cause",
+    "dry_run",
+];
+
+static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
+    let pair = |counter, histogram, labels| {
+        [
+            Metric::counter(counter, "Results of rules.", labels),
+            Metric::histogram(histogram, "The time to a result.", labels),
+        ]
+    };
     [
-        Metric::counter("kyverno_validating_policy_results_total", "Results of ValidatingPolicies.", labels),
-        Metric::histogram("kyverno_validating_policy_execution_duration_seconds", "The time to a result.", labels),
+        pair("kyverno_policy_results_total", "kyverno_policy_execution_duration_seconds", CLASSIC_LABELS),
+        pair(
+            "kyverno_validating_policy_results_total",
+            "kyverno_validating_policy_execution_duration_seconds",
+            CEL_LABELS,
+        ),
+        pair(
+            "kyverno_mutating_policy_results_total",
+            "kyverno_mutating_policy_execution_duration_seconds",
+            MUTATING_LABELS,
+        ),
+        pair(
+            "kyverno_generating_policy_results_total",
+            "kyverno_generating_policy_execution_duration_seconds",
+            GENERATING_LABELS,
+        ),
     ]
 });
 
-pub(crate) fn evaluated(request: &Request<'_>, response: &Response<'_>, time: Duration) {
-    let policy = response.policy;
-    for result in &response.results {
-        let labels = [
-            policy.identity().name.as_str(),
-            &policy.identity().namespace,
-            request.resource.kind,
-            request.namespace,
-            operation_label(request.operation),
-            if policy.enforces() { "Deny" } else { "Audit" },
-            if policy.runs_in_background() { "true" } else { "false" },
-            if request.origin == Origin::Admission { "admission_request" } else { "background_scan" },
-            result.outcome.as_str(),
-        ];
-        Metric::timed(&VALIDATING, &labels, time);
+/// `time` is the policy's, which its rules share equally.
+pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response<'_>, time: Duration) {
+    let Response { policy, results, .. } = response;
+    let Some(time) = u32::try_from(results.len()).ok().and_then(|count| time.checked_div(count)) else { return };
+    let [classic, validating, mutating, generating] = &*RESULTS;
+    let (kind, namespace, operation) = (request.resource.kind, request.namespace, operation_label(request.operation));
+    let cause = if request.origin == Origin::Admission { "admission_request" } else { "background_scan" };
+    if policy.kind().is_classic() {
+        let [name, home, mode, background, scope] = classic_labels(policy);
+        let (rule_type, dry_run) = (rule_type_label(stage), flag(request.dry_run));
+        for result in results {
+            let (rule, outcome) = (result.rule, result.outcome.as_str());
+            let labels = [
+                name, home, mode, background, scope, kind, namespace, operation, rule, rule_type, outcome, cause,
+                dry_run,
+            ];
+            Metric::timed(classic, &labels, time);
+        }
+        return;
+    }
+    let (metrics, names) = match stage {
+        Stage::Validate => (validating, CEL_LABELS),
+        Stage::Mutate | Stage::MutateExisting => (mutating, MUTATING_LABELS),
+        Stage::Generate => (generating, GENERATING_LABELS),
+        Stage::Delete => return,
+    };
+    let (identity, background) = (policy.identity(), flag(policy.runs_in_background()));
+    let mode = if policy.enforces() { "Deny" } else { "Audit" };
+    for outcome in results.iter().map(|result| result.outcome.as_str()) {
+        let labels =
+            [&identity.name, &identity.namespace, kind, namespace, operation, cause, outcome, background, mode];
+        Metric::timed(metrics, labels.split_at(names.len()).0, time);
     }
 }
 
@@ -48,7 +104,30 @@ pub(crate) fn evaluated(request: &Request<'_>, response: &Response<'_>, time: Du
 pub(crate) fn forget_all_but(policies: &PolicySet) {
     let names: HashSet<&str> =
         policies.policies().iter().map(|active| active.policy().identity().name.as_str()).collect();
-    VALIDATING.iter().for_each(|metric| metric.retain("policy_name", |name| names.contains(name)));
+    RESULTS.iter().flatten().for_each(|metric| metric.retain("policy_name", |name| names.contains(name)));
+}
+
+/// A classic policy's `policy_name`, `policy_namespace`, `policy_validation_mode`, `policy_background_mode` and
+/// `policy_type`.
+pub fn classic_labels(policy: &Policy) -> [&str; 5] {
+    let identity = policy.identity();
+    let (namespace, scope) =
+        if policy.kind().is_namespaced() { (&*identity.namespace, "namespaced") } else { ("-", "cluster") };
+    let mode = if policy.enforces() { "enforce" } else { "audit" };
+    [&identity.name, namespace, mode, flag(policy.runs_in_background()), scope]
+}
+
+pub fn rule_type_label(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Validate => "validate",
+        Stage::Mutate | Stage::MutateExisting => "mutate",
+        Stage::Generate => "generate",
+        Stage::Delete => "delete",
+    }
+}
+
+fn flag(set: bool) -> &'static str {
+    if set { "true" } else { "false" }
 }
 
 pub fn operation_label(operation: Operation) -> &'static str {

@@ -55,6 +55,8 @@
   "excludeBootstrapResources" $c.features.excludeBootstrapResources.enabled
   "forceFailurePolicyIgnore" $c.features.forceFailurePolicyIgnore.enabled
   "dumpPayload" $c.features.dumpPayload.enabled
+  "dumpPatches" $c.features.dumpPatches.enabled
+  "protectManagedResources" $c.features.protectManagedResources.enabled
   "maxAdmissionReports" ($c.features.admissionReports.backPressureThreshold | default 1000)
 ) }}
 {{- if .Values.reportsController.enabled }}
