@@ -38,6 +38,14 @@ pub(crate) enum Halt {
 }
 
 impl Halt {
+    /// Says in which step a failure arose.
+    pub(crate) fn within(self, step: impl std::fmt::Display) -> Self {
+        match self {
+            Halt::Failed(cause) => Halt::Failed(format!("{step}: {cause}")),
+            needed @ Halt::Needed(_) => needed,
+        }
+    }
+
     /// Separates the lookup, which the caller passes up with `?`, from the failure, which becomes a result.
     pub(crate) fn split<T>(step: Result<T, Halt>) -> Result<Result<T, String>, Needed> {
         match step {

@@ -36,6 +36,7 @@ mod cel;
 mod classic;
 mod evaluate;
 mod exception;
+mod generated;
 mod kind;
 mod matcher;
 mod outcome;
@@ -49,6 +50,7 @@ mod scans;
 mod schedule;
 mod schema;
 mod set;
+mod stored;
 mod webhook;
 
 pub use classic::{Accounts, WriteVerdict, check_write};

@@ -2,19 +2,14 @@
 
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Expect, Program};
-use ephor_json::{Arena, Document, Json, Object};
-use ephor_lookup::Lookup;
+use ephor_json::Document;
 
 use super::compiler::Compiler;
 use super::template::Template;
-use super::{ask, objects_in};
 use crate::evaluate::{Halt, Scene};
-use crate::{Identity, Origin, Problem, Severity};
-
-/// What the API server sets, and a copy must not carry over.
-const SERVER_FIELDS: [&str; 5] = ["creationTimestamp", "managedFields", "resourceVersion", "selfLink", "uid"];
-const SOURCE_LABEL: &str = "generate.kyverno.io/source-uid";
-const MAX_OBJECTS: usize = 100_000;
+use crate::generated::{MAX_OBJECTS, place};
+use crate::stored::objects_in;
+use crate::{Identity, Problem, Severity};
 
 #[derive(Debug)]
 pub(super) struct Generation(Vec<Entry>);
@@ -80,52 +75,4 @@ impl Generation {
             placed.collect::<Result<Vec<_>, _>>().map_err(|halt| halt.within("failed to generate resources"))?;
         Ok(placed.into_iter().map(Document::from).collect())
     }
-}
-
-/// The object as it is to be created in `namespace`.
-fn place<'a>(object: Json<'a>, namespace: &'a str, policy: &Identity, scene: Scene<'a>) -> Result<Json<'a>, Halt> {
-    let (api_version, kind, own) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]), &policy.namespace);
-    if api_version.is_empty() || kind.is_empty() {
-        return Err(Halt::Failed("an object must have an apiVersion and a kind".into()));
-    }
-    if !own.is_empty() && namespace != own {
-        return Err(Halt::Failed(format!(
-            "cross-namespace generation denied: a policy in namespace {own:?} cannot generate resources into namespace \
-             {namespace:?}"
-        )));
-    }
-    // On the command line, Kyverno only sets the namespace, whatever the kind, and its users' expected files show that.
-    let offline = scene.request.origin == Origin::CommandLine;
-    let namespaced = (offline && own.is_empty())
-        || match ask(scene, Lookup::Resource { api_version: api_version.into(), kind: kind.into() }) {
-            Err(Halt::Failed(_)) if offline => true,
-            answer => answer?.get("namespaced") == Some(Json::Bool(true)),
-        };
-    if !own.is_empty() && !namespaced {
-        return Err(Halt::Failed(format!(
-            "cross-scope generation denied: a policy scoped to namespace {own:?} cannot generate cluster-scoped resource \
-             {api_version}/{kind}"
-        )));
-    }
-    let (arena, namespace) = (scene.arena, if namespaced { namespace } else { "" });
-    let metadata = object.get("metadata").and_then(Json::as_object).unwrap_or_default();
-    let metadata = if offline { metadata } else { detached(arena, metadata, namespace) };
-    let metadata = match namespace {
-        "" => metadata.without(arena, "namespace"),
-        _ => metadata.with(arena, "namespace", Json::Str(namespace)),
-    };
-    Ok(Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata))))
-}
-
-/// Metadata without what ties it to the object that it was copied from, except for a label that says which.
-fn detached<'a>(arena: &'a Arena, mut metadata: Object<'a>, namespace: &str) -> Object<'a> {
-    // An owner in another namespace counts as gone, so the copy would be collected at once.
-    if ![namespace, ""].contains(&Json::Object(metadata).text_at(&["namespace"])) {
-        metadata = metadata.without(arena, "ownerReferences");
-    }
-    if let Some(uid @ Json::Str(_)) = metadata.get("uid") {
-        let labels = metadata.get("labels").and_then(Json::as_object).unwrap_or_default();
-        metadata = metadata.with(arena, "labels", Json::Object(labels.with(arena, SOURCE_LABEL, uid)));
-    }
-    Object::new(arena, metadata.iter().filter(|(key, _)| !SERVER_FIELDS.contains(key)))
 }

@@ -29,11 +29,8 @@ pub(crate) use mutating_policy::compile_mutating;
 pub(crate) use rule::CelRule;
 pub(crate) use validating_policy::compile_validating;
 
-use ephor_json::{Arena, Json};
-use ephor_lookup::{Lookup, Miss};
-
 use crate::Needed;
-use crate::evaluate::{Halt, Scene};
+use crate::evaluate::Halt;
 
 impl From<ephor_cel::Stop> for Halt {
     fn from(stop: ephor_cel::Stop) -> Self {
@@ -42,35 +39,4 @@ impl From<ephor_cel::Stop> for Halt {
             ephor_cel::Stop::Failed(error) => Halt::Failed(error.to_string()),
         }
     }
-}
-
-impl Halt {
-    /// Says in which step a failure arose.
-    pub(crate) fn within(self, step: impl std::fmt::Display) -> Self {
-        match self {
-            Halt::Failed(cause) => Halt::Failed(format!("{step}: {cause}")),
-            needed @ Halt::Needed(_) => needed,
-        }
-    }
-}
-
-fn ask(scene: Scene<'_>, lookup: Lookup) -> Result<Json<'_>, Halt> {
-    scene.answers.get(lookup).map_err(|miss| match miss {
-        Miss::Needed(lookup) => Halt::Needed(Needed(lookup)),
-        Miss::Failed(failure) => Halt::Failed(failure.to_string()),
-    })
-}
-
-/// The items of a list, or else the value itself. The API server names the type of built-in items only on their list.
-fn objects_in<'a>(arena: &'a Arena, value: Json<'a>) -> Vec<Json<'a>> {
-    let Some(items) = value.get("items").and_then(Json::as_array) else { return vec![value] };
-    let kind = value.text_at(&["kind"]).strip_suffix("List").unwrap_or_default();
-    let typed = |&item: &Json<'a>| match item {
-        Json::Object(members) if !kind.is_empty() && members.get("kind").is_none() => {
-            let api_version = Json::Str(value.text_at(&["apiVersion"]));
-            Json::Object(members.with(arena, "apiVersion", api_version).with(arena, "kind", Json::Str(kind)))
-        }
-        _ => item,
-    };
-    items.iter().map(typed).collect()
 }

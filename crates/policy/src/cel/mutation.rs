@@ -5,7 +5,6 @@ use ephor_cel::{Evaluation, Expect, Program};
 use ephor_json::Json;
 use ephor_lookup::Lookup;
 
-use super::ask;
 use super::compiler::Compiler;
 use super::rule::Subject;
 use crate::evaluate::{Halt, Scene};
@@ -14,6 +13,7 @@ use crate::patch::budget::Budget;
 use crate::patch::json_patch::{self, Dialect, PatchError};
 use crate::patch::same;
 use crate::schema::Shape;
+use crate::stored::ask;
 use crate::{Identity, Problem};
 
 const PATCH_TYPES: [&str; 2] = ["ApplyConfiguration", "JSONPatch"];

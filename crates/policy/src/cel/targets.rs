@@ -10,14 +10,12 @@ use ephor_lookup::{Collection, Lookup};
 use super::compiler::Compiler;
 use super::conditions::Conditions;
 use super::parts::{CONSTRAINTS, MOST_NAMED_RESOURCES, Parts, for_any_operation, named_resources};
-use super::{ask, objects_in};
 use crate::evaluate::{Halt, Scene};
 use crate::matcher::Constraints;
+use crate::stored::{MAX_TARGETS, ask, objects_in};
 use crate::{Operation, Problem, Request, Severity, Target};
 
 pub(super) const TARGET_CONSTRAINTS: &str = "spec.targetMatchConstraints";
-/// Each target has a budget of its own, so their number is what bounds the work of one trigger.
-const MAX_TARGETS: usize = 10_000;
 
 #[derive(Debug)]
 pub(super) struct Targets {
