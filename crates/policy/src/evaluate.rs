@@ -90,9 +90,13 @@ pub fn evaluate<'p>(
             result.effect = effect(policy, rule, result, scene)?;
             result.admission_only = request.origin == Origin::Admission && !policy.scans_with(rule, request.resource);
         }
-        if policy.applies_one_rule
-            && results.iter().any(|result| matches!(result.outcome, Outcome::Pass | Outcome::Fail))
-        {
+        let applied = |result: &RuleResult<'_>| match result.outcome {
+            Outcome::Pass | Outcome::Fail => true,
+            // Or a source that is briefly unreadable would let the next rule generate in this one's place.
+            Outcome::Error => matches!(stage, Stage::Generate | Stage::MutateExisting),
+            Outcome::Skip(_) => false,
+        };
+        if policy.applies_one_rule && results.iter().any(applied) {
             break;
         }
     }

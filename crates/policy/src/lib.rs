@@ -51,6 +51,7 @@ mod schedule;
 mod schema;
 mod set;
 mod stored;
+mod upkeep;
 mod webhook;
 
 pub use classic::{Accounts, WriteVerdict, check_write};
@@ -59,7 +60,7 @@ pub use evaluate::{Needed, evaluate};
 pub use exception::Exception;
 pub use kind::PolicyKind;
 pub use matcher::KindPattern;
-pub use outcome::{Outcome, Response, RuleResult, SkipReason, Target};
+pub use outcome::{Desired, MissingSource, Outcome, Response, RuleResult, SkipReason, Source, Target};
 pub use patch::diff;
 pub use policy::{FailurePolicy, Identity, Options, Policy};
 pub use problem::{Problem, Severity};
@@ -67,6 +68,7 @@ pub use request::{ContextSettings, Given, MalformedRequest, Operation, Origin, R
 pub use rule::Stage;
 pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};
+pub use upkeep::Upkeep;
 pub use webhook::{Phase, Webhook};
 
 #[cfg(test)]

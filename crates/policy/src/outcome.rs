@@ -1,8 +1,10 @@
 //! Results, and the one place that decides what a result does to a request.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use ephor_json::{Document, Json};
+use ephor_lookup::Collection;
 
 use crate::rule::Enforcement;
 use crate::{Exception, FailurePolicy, Policy};
@@ -26,8 +28,11 @@ pub struct RuleResult<'p> {
     pub properties: Vec<(&'p str, String)>,
     /// The exceptions that decided this result.
     pub exceptions: Vec<&'p Exception>,
-    /// What a generate rule would create, or the one target that a mutate-existing rule would write.
-    pub objects: Vec<Document>,
+    /// What a generate rule would create, or the one target that a mutate-existing rule would write. After an error
+    /// these are only the objects that could be worked out, so the absence of another proves nothing.
+    pub objects: Vec<Desired>,
+    /// What a generate rule would have copied, if it existed. A source that could not be looked up is never among them.
+    pub missing_sources: Vec<MissingSource>,
     /// The existing object that this result is about, if that is not the request's.
     pub target: Option<Box<Target>>,
     /// Which of [`Policy::plain_variants`] gave this result.
@@ -35,6 +40,30 @@ pub struct RuleResult<'p> {
     /// No scan will repeat this result, so admission has to report it.
     pub admission_only: bool,
     pub(crate) effect: Effect,
+}
+
+/// An object as a rule wants it to be.
+#[derive(Debug)]
+pub struct Desired {
+    pub object: Document,
+    /// What a generated object is a copy of.
+    pub source: Option<Box<Source>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+/// An object that a lookup has found not to exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MissingSource {
+    pub collection: Collection,
+    pub name: String,
 }
 
 /// An object that a mutate-existing rule was run on.
@@ -93,6 +122,7 @@ impl<'p> RuleResult<'p> {
             properties: Vec::new(),
             exceptions: Vec::new(),
             objects: Vec::new(),
+            missing_sources: Vec::new(),
             target: None,
             variant: 0,
             admission_only: false,
@@ -108,6 +138,32 @@ impl<'p> RuleResult<'p> {
     /// Whether the requester must be told.
     pub fn warns(&self) -> bool {
         self.effect.warn
+    }
+}
+
+impl Desired {
+    pub fn root(&self) -> Json<'_> {
+        self.object.root()
+    }
+}
+
+impl From<Json<'_>> for Desired {
+    fn from(object: Json<'_>) -> Self {
+        Desired { object: object.into(), source: None }
+    }
+}
+
+impl Source {
+    pub(crate) fn of(object: Json<'_>) -> Box<Self> {
+        let Target { api_version, kind, namespace, name, .. } = Target::of(object, "");
+        Box::new(Source { api_version, kind, namespace, name, uid: object.text_at(&["metadata", "uid"]).into() })
+    }
+}
+
+impl fmt::Display for MissingSource {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Collection { api_version, resource, namespace } = &self.collection;
+        write!(formatter, "source resource {api_version}/{resource}/{namespace}/{} not found", self.name)
     }
 }
 

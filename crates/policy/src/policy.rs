@@ -5,7 +5,7 @@ use ephor_json::Json;
 
 use crate::report::Reporting;
 use crate::rule::Rule;
-use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Webhook, cel, classic};
+use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Upkeep, Webhook, cel, classic};
 
 /// The flags that change what a policy compiles to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +30,7 @@ pub struct Policy {
     pub(crate) webhooks: Vec<Webhook>,
     pub(crate) named_resources: Vec<[String; 3]>,
     pub(crate) plain_variants: Vec<bool>,
+    pub(crate) upkeep: Vec<Upkeep>,
     pub(crate) problems: Vec<Problem>,
     /// `status.autogen` as JSON text, which is its most compact form.
     pub(crate) autogen_status: Box<str>,
@@ -77,11 +78,15 @@ impl Policy {
             webhooks: Vec::new(),
             named_resources: Vec::new(),
             plain_variants: Vec::new(),
+            upkeep: Vec::new(),
             problems: Vec::new(),
             autogen_status: "{}".into(),
         };
         let compiled = match kind {
             PolicyKind::ClusterPolicy | PolicyKind::Policy => classic::compile(&mut policy, object),
+            PolicyKind::ClusterCleanupPolicy | PolicyKind::CleanupPolicy => {
+                classic::compile_cleanup(&mut policy, object)
+            }
             PolicyKind::ValidatingPolicy | PolicyKind::NamespacedValidatingPolicy => {
                 cel::compile_validating(&mut policy, object)
             }
@@ -157,6 +162,11 @@ impl Policy {
     /// Whether some rule runs in this stage.
     pub fn has_stage(&self, stage: Stage) -> bool {
         self.rules.iter().any(|rule| rule.stage == stage)
+    }
+
+    /// One entry for each rule that generates objects or changes existing ones.
+    pub fn upkeep(&self) -> &[Upkeep] {
+        &self.upkeep
     }
 
     /// The group, version and resource of all that the policy's author named, wildcards and subresources included.

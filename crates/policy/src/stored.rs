@@ -1,10 +1,10 @@
-//! Reads objects other than the request's.
+//! Reads objects other than the request's, and keeps a changed one in its place.
 
 use ephor_json::{Arena, Json};
 use ephor_lookup::{Lookup, Miss};
 
-use crate::Needed;
 use crate::evaluate::{Halt, Scene};
+use crate::{Identity, Needed};
 
 /// Each target has a budget of its own, so their number is what bounds the work of one trigger.
 pub(crate) const MAX_TARGETS: usize = 10_000;
@@ -28,4 +28,24 @@ pub(crate) fn objects_in<'a>(arena: &'a Arena, value: Json<'a>) -> Vec<Json<'a>>
         _ => item,
     };
     items.iter().map(typed).collect()
+}
+
+/// A target is written to the place that it names, which has to be the one that it was read from. A namespaced policy
+/// cannot move the request's object out of its namespace either.
+pub(crate) fn keeps_its_place(
+    before: Json<'_>,
+    after: Json<'_>,
+    is_target: bool,
+    policy: &Identity,
+) -> Result<(), Halt> {
+    const NAMESPACE: &[&str] = &["metadata", "namespace"];
+    let fixed: &[&[&str]] = match (is_target, policy.namespace.is_empty()) {
+        (true, _) => &[&["apiVersion"], &["kind"], &["metadata", "name"], NAMESPACE],
+        (false, false) => &[NAMESPACE],
+        (false, true) => &[],
+    };
+    match fixed.iter().find(|path| after.text_at(path) != before.text_at(path)) {
+        Some(path) => Err(Halt::Failed(format!("the mutations may not change {}", path.join(".")))),
+        None => Ok(()),
+    }
 }

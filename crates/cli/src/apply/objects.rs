@@ -46,7 +46,7 @@ fn save(file: &Path, text: &str) -> std::io::Result<()> {
 
 /// The patched targets, or the generated objects.
 fn others<'a>(verdict: &'a Verdict<'_>) -> impl Iterator<Item = &'a Document> {
-    verdict.results.iter().flat_map(|result| &result.objects)
+    verdict.results.iter().flat_map(|result| &result.objects).map(|desired| &desired.object)
 }
 
 fn print(one: &Judged<'_>, verdict: &Verdict<'_>, for_pipe: bool, out: &mut impl Write) -> Result<()> {

@@ -78,7 +78,7 @@ fn patches<'a>(setup: &'a Setup, verdicts: Vec<&'a Verdict<'a>>) -> Vec<(Subject
             let mut changed =
                 verdict.results.iter().flat_map(|result| result.objects.iter().map(move |object| (result, object)));
             let (result, object) = changed.find(|(_, object)| Key::of(object.root()) == key)?;
-            Some(Patch { loaded: verdict.loaded, result, object })
+            Some(Patch { loaded: verdict.loaded, result, object: &object.object })
         };
         let patches: Vec<_> =
             verdicts.iter().filter(|verdict| verdict.stage == Stage::Mutate).filter_map(first).collect();
@@ -163,7 +163,7 @@ impl Checker<'_> {
         if result.objects.is_empty() {
             self.judge(expectation, trigger.into(), loaded, result, None);
         }
-        for object in result.objects.iter().map(Document::root) {
+        for object in result.objects.iter().map(|desired| desired.root()) {
             let flaw = self.comparer.flaw(expectation, object);
             self.judge(expectation, format!("/{}", Json::text_at(object, &["metadata", "name"])), loaded, result, flaw);
         }

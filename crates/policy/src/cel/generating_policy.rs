@@ -1,6 +1,6 @@
 //! GeneratingPolicy and NamespacedGeneratingPolicy.
 
-use ephor_api::cel::{GeneratingPolicySpec, MatchCondition};
+use ephor_api::cel::{GeneratingPolicySpec, MatchCondition, OffByDefault};
 use ephor_json::Json;
 
 use super::generation::Generation;
@@ -8,7 +8,7 @@ use super::parts::{CONDITIONS, Parts};
 use super::rule::{Action, Subject};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
-use crate::{FailurePolicy, Policy, Problem, Stage};
+use crate::{FailurePolicy, Policy, Problem, Stage, Upkeep};
 
 pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
     let spec: GeneratingPolicySpec = read_spec(object)?;
@@ -31,8 +31,19 @@ pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Resul
         (Subject::Resource, Action::Generate(Generation::compile(compiler, &spec.generate)))
     });
 
+    let is_on = |switch: Option<OffByDefault>| switch.is_some_and(|switch| switch.enabled);
+    let synchronizes = is_on(evaluation.synchronize);
+    policy.upkeep.push(Upkeep {
+        stage: Stage::Generate,
+        rule: String::new(),
+        existing_triggers: is_on(evaluation.generate_existing),
+        synchronize: synchronizes,
+        orphan: is_on(evaluation.orphan_downstream_on_policy_delete),
+        server_side_apply: spec.use_server_side_apply,
+        skip_background_requests: evaluation.skip_background_requests,
+    });
+
     // Generated objects may have to follow a trigger that changes, stops matching or goes away.
-    let synchronizes = evaluation.synchronize.is_some_and(|switch| switch.enabled);
     let on_create = |MatchCondition { name, expression }: &MatchCondition| MatchCondition {
         name: name.clone(),
         expression: format!("request.operation != 'CREATE' || ({expression})"),

@@ -2,14 +2,14 @@
 
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Expect, Program};
-use ephor_json::Document;
+use ephor_lookup::{Answers, Lookup};
 
 use super::compiler::Compiler;
 use super::template::Template;
 use crate::evaluate::{Halt, Scene};
 use crate::generated::{MAX_OBJECTS, place};
 use crate::stored::objects_in;
-use crate::{Identity, Problem, Severity};
+use crate::{Desired, Identity, MissingSource, Problem, Severity, Source};
 
 #[derive(Debug)]
 pub(super) struct Generation(Vec<Entry>);
@@ -49,7 +49,7 @@ impl Generation {
         policy: &'a Identity,
         evaluation: &mut Evaluation<'a>,
         scene: Scene<'a>,
-    ) -> Result<Vec<Document>, Halt> {
+    ) -> Result<Vec<Desired>, Halt> {
         let mut wanted = Vec::new();
         for entry in &self.0 {
             let documents = match entry {
@@ -70,9 +70,26 @@ impl Generation {
         if wanted.len() > MAX_OBJECTS {
             return Err(Halt::Failed(format!("{} objects are more than the limit of {MAX_OBJECTS}", wanted.len())));
         }
-        let placed = wanted.into_iter().map(|(namespace, object)| place(object, namespace, policy, scene));
-        let placed =
-            placed.collect::<Result<Vec<_>, _>>().map_err(|halt| halt.within("failed to generate resources"))?;
-        Ok(placed.into_iter().map(Document::from).collect())
+        let desired = |(namespace, object)| {
+            let placed = place(object, namespace, policy, scene)?;
+            // Only an object that was read from the cluster has a UID.
+            let source = object.at(&["metadata", "uid"]).map(|_| Source::of(object));
+            Ok(Desired { object: placed.into(), source })
+        };
+        let desired: Result<_, Halt> = wanted.into_iter().map(desired).collect();
+        desired.map_err(|halt| halt.within("failed to generate resources"))
     }
+}
+
+/// An expression does not say what it reads an object for, so each that was asked for in vain counts.
+pub(super) fn missing_sources(answers: &Answers) -> Vec<MissingSource> {
+    let missing = answers.iter().filter_map(|asked| match asked {
+        (Lookup::Get { collection, name }, Ok(answer)) if answer.root().is_null() => {
+            Some(MissingSource { collection: collection.clone(), name: name.clone() })
+        }
+        _ => None,
+    });
+    let mut missing: Vec<_> = missing.collect();
+    missing.sort_by_cached_key(MissingSource::to_string);
+    missing
 }

@@ -11,7 +11,7 @@ use super::rule::{Action, Subject};
 use super::targets::{TARGET_CONSTRAINTS, Targets};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
-use crate::{Policy, Problem, Severity, Stage};
+use crate::{Policy, Problem, Severity, Stage, Upkeep};
 
 const TARGET_CONDITIONS: &str = "spec.targetMatchConditions";
 
@@ -36,6 +36,15 @@ pub(crate) fn compile_mutating(policy: &mut Policy, object: Json<'_>) -> Result<
     }
     if existing {
         add_existing(policy, &spec, targets);
+        policy.upkeep.push(Upkeep {
+            stage: Stage::MutateExisting,
+            rule: String::new(),
+            existing_triggers: true,
+            synchronize: false,
+            orphan: false,
+            server_side_apply: false,
+            skip_background_requests: settings.skip_background_requests,
+        });
     } else {
         policy.problems.extend(idle_fields(&spec, policy.admission));
     }

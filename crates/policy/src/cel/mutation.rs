@@ -13,11 +13,10 @@ use crate::patch::budget::Budget;
 use crate::patch::json_patch::{self, Dialect, PatchError};
 use crate::patch::same;
 use crate::schema::Shape;
-use crate::stored::ask;
+use crate::stored::{ask, keeps_its_place};
 use crate::{Identity, Problem};
 
 const PATCH_TYPES: [&str; 2] = ["ApplyConfiguration", "JSONPatch"];
-const NAMESPACE: &[&str] = &["metadata", "namespace"];
 
 #[derive(Debug)]
 pub(super) struct Mutations {
@@ -62,15 +61,7 @@ impl Mutations {
             };
             evaluation.inputs_mut().object = object;
         }
-        // A target is written to the place that it names, which has to be the one that it was read from.
-        let fixed: &[&[&str]] = match (is_target, policy.namespace.is_empty()) {
-            (true, _) => &[&["apiVersion"], &["kind"], &["metadata", "name"], NAMESPACE],
-            (false, false) => &[NAMESPACE],
-            (false, true) => &[],
-        };
-        if let Some(path) = fixed.iter().find(|path| object.text_at(path) != original.text_at(path)) {
-            return Err(Halt::Failed(format!("the mutations may not change {}", path.join("."))));
-        }
+        keeps_its_place(original, object, is_target, policy)?;
         Ok(Some(object).filter(|&object| !same(object, original)))
     }
 

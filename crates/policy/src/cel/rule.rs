@@ -2,12 +2,12 @@
 
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Inputs, Variables};
-use ephor_json::{Document, Json, Object};
+use ephor_json::{Json, Object};
 
 use super::annotations::Annotations;
 use super::conditions::Conditions;
 use super::exemption::{Allowance, Matched};
-use super::generation::Generation;
+use super::generation::{Generation, missing_sources};
 use super::mutation::Mutations;
 use super::targets::Targets;
 use super::validation::Validation;
@@ -68,8 +68,11 @@ impl CelRule {
                 Some(_) if scene.request.origin == Origin::Scan => {
                     (result.outcome, result.message) = (Outcome::Fail, "mutation is not applied".into());
                 }
-                patched => response.patched = patched,
+                patched => response.patched = patched.map(|patched| patched.object),
             }
+        }
+        if let (Action::Generate(_), Outcome::Error) = (&self.action, result.outcome) {
+            result.missing_sources = missing_sources(scene.answers);
         }
         response.results.push(result);
         Ok(())
@@ -182,7 +185,7 @@ impl CelRule {
             Action::Validate(validation) => return validation.run(&self.annotations, evaluation),
             Action::Mutate(mutations) => {
                 let changed = mutations.run(&self.subject, identity, evaluation, scene)?;
-                ("", "success", changed.into_iter().map(Document::from).collect())
+                ("", "success", changed.into_iter().map(Into::into).collect())
             }
             Action::Generate(generation) => {
                 (identity.name.as_str(), "policy evaluated successfully", generation.run(identity, evaluation, scene)?)

@@ -11,19 +11,27 @@ use super::cel::{CelValidation, MatchConditions};
 use super::conditions::Conditions;
 use super::context::Context;
 use super::failure_action::FailureAction;
+use super::generate::Generation;
 use super::images::Extractors;
+use super::mutate::Mutation;
 use super::pod_security::PodSecurity;
 use super::rule::{Action, ClassicRule};
 use super::scope::Traits;
+use super::targets::Targets;
 use super::validate::Validation;
 use super::{autogen, checks, variables};
 use crate::matcher::{Filters, Matcher};
 use crate::problem::read_spec;
 use crate::rule::{Body, Enforcement, Rule};
-use crate::{FailurePolicy, Policy, Problem, Severity, Stage};
+use crate::{FailurePolicy, Policy, Problem, Severity, Stage, Upkeep};
 
 pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
-    let spec: PolicySpec = read_spec(object)?;
+    let mut spec: PolicySpec = read_spec(object)?;
+    // Tools that round-trip a policy leave empty actions behind.
+    for rule in &mut spec.rules {
+        rule.mutate.take_if(|mutation| *mutation == api::Mutation::default());
+        rule.generate.take_if(|generation| *generation == api::Generation::default());
+    }
     let namespace = policy.kind().is_namespaced().then(|| policy.identity().namespace.clone());
     policy.problems = checks::check_policy(object, &spec, namespace.as_deref());
     let webhook = spec.webhook_configuration.clone().unwrap_or_default();
@@ -71,6 +79,7 @@ fn add_rule(
             Action::Broken(error.into())
         }
     };
+    policy.upkeep.extend(upkeep(spec, source, stage));
     let validation = source.validate.as_ref().filter(|_| stage == Stage::Validate);
     let failure_action = validation.map(|validation| FailureAction::compile(spec, validation));
     let enforcement = match &failure_action {
@@ -114,14 +123,38 @@ fn stage(rule: &api::Rule) -> Stage {
     }
 }
 
+fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
+    let generation = rule.generate.as_ref().filter(|_| stage == Stage::Generate);
+    let existing_triggers = match stage {
+        Stage::Generate => generation?.generate_existing.unwrap_or(spec.generate_existing),
+        Stage::MutateExisting => {
+            rule.mutate.as_ref()?.mutate_existing_on_policy_update.unwrap_or(spec.mutate_existing_on_policy_update)
+        }
+        Stage::Mutate | Stage::Validate | Stage::Delete => return None,
+    };
+    Some(Upkeep {
+        stage,
+        rule: rule.name.clone(),
+        existing_triggers,
+        synchronize: generation.is_some_and(|generation| generation.synchronize),
+        orphan: generation.is_some_and(|generation| generation.orphan_downstream_on_policy_delete),
+        server_side_apply: generation.is_some() && spec.use_server_side_apply,
+        skip_background_requests: rule.skip_background_requests,
+    })
+}
+
 /// `None` if the rule does nothing. An error names the field of the rule, and the cause.
 fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
     let not_built = |field| Err((field, format!("{field} is not built yet in this version of Ephor")));
-    if rule.mutate.is_some() {
-        return not_built("mutate");
+    if let Some(source) = &rule.mutate {
+        let mutation = Mutation::compile(rule, source).map_err(|cause| ("mutate", cause))?;
+        return Ok(Some(match source.targets.as_slice() {
+            [] => Action::Mutate(mutation),
+            targets => Action::MutateExisting(Targets::compile(targets, mutation)),
+        }));
     }
-    if rule.generate.is_some() {
-        return not_built("generate");
+    if let Some(source) = &rule.generate {
+        return Ok(Some(Action::Generate(Generation::compile(source))));
     }
     if !rule.verify_images.is_empty() {
         return not_built("verifyImages");

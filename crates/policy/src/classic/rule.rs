@@ -8,12 +8,16 @@ use ephor_json::{Json, Object};
 
 use super::budget::MAX_STEPS;
 use super::cel::{CelValidation, MatchConditions};
+use super::cleanup::Cleanup;
 use super::conditions::Conditions;
 use super::context::Context;
 use super::exemption;
 use super::failure_action::FailureAction;
+use super::generate::Generation;
+use super::mutate::Mutation;
 use super::pod_security::{Judgement, PodSecurity};
 use super::scope::{Run, Scope, Traits};
+use super::targets::Targets;
 use super::validate::{Finding, Validation};
 use crate::evaluate::{Halt, Output, Scene};
 use crate::matcher::Matcher;
@@ -43,6 +47,10 @@ pub(super) enum Action {
     Validate(Validation),
     Cel(CelValidation),
     PodSecurity(PodSecurity),
+    Mutate(Mutation),
+    MutateExisting(Targets),
+    Generate(Generation),
+    Delete(Cleanup),
     /// It cannot run, and gives this error for whatever it matches.
     Broken(Box<str>),
 }
@@ -93,11 +101,13 @@ impl ClassicRule {
         if run.budget.is_spent() {
             output.results.truncate(start);
             output.patched = None;
-            output
-                .results
-                .push(self.result(Outcome::Error, format!("the rule exceeds the limit of {MAX_STEPS} steps")));
+            output.results.push(self.out_of_steps());
         }
         Ok(())
+    }
+
+    pub(super) fn out_of_steps(&self) -> RuleResult<'_> {
+        self.result(Outcome::Error, format!("the rule exceeds the limit of {MAX_STEPS} steps"))
     }
 
     pub(super) fn result<'p>(&'p self, outcome: Outcome, message: impl Into<Cow<'p, str>>) -> RuleResult<'p> {
@@ -133,7 +143,8 @@ impl ClassicRule {
         }
         exceptions.retain(|exception| exemption::is_full(exception));
         if !exceptions.is_empty() {
-            output.results.push(exemption::skipped(self.name(), "s", exceptions));
+            let is_trigger = matches!(self.action, Action::Generate(_) | Action::MutateExisting(_));
+            output.results.push(exemption::skipped(self.name(), if is_trigger { " " } else { "s" }, exceptions));
             return Ok(());
         }
         let finding = match &self.action {
@@ -146,6 +157,15 @@ impl ClassicRule {
             }
             Action::PodSecurity(_) => None,
             Action::Cel(validation) => Some(validation.run(scope.run)?),
+            Action::Mutate(_) if scope.run.scene.request.object.is_null() => None,
+            Action::Mutate(mutation) => {
+                let (outcome, message, patched) = mutation.run(scope, scope.run.scene.request.object)?;
+                output.patched = patched;
+                Some((outcome, message))
+            }
+            Action::MutateExisting(targets) => return targets.run(self, scope, output.results),
+            Action::Generate(generation) => return generation.run(self, scope).map(|made| output.results.push(made)),
+            Action::Delete(cleanup) => cleanup.run(scope)?,
             Action::Broken(error) => Some((Outcome::Error, Cow::from(&**error))),
         };
         output.results.extend(finding.map(|(outcome, message)| self.result(outcome, message)));

@@ -16,7 +16,7 @@ use crate::evaluate::Halt;
 use crate::{Needed, Outcome, SkipReason};
 
 /// What one byte of a pattern with variables costs to compile.
-const STEPS_PER_PATTERN_BYTE: usize = 8;
+pub(super) const STEPS_PER_PATTERN_BYTE: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Validation {

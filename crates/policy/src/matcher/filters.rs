@@ -30,6 +30,8 @@ enum Role {
     Match,
     Exclude,
     Exception,
+    /// The `match` of a cleanup policy.
+    Cleanup,
 }
 
 #[derive(Debug)]
@@ -69,10 +71,18 @@ impl Filters {
     }
 
     pub(crate) fn of_exception(source: &api::ResourceFilters) -> Self {
-        let needs_all = source.any.is_empty();
-        let filters = if needs_all { &source.all } else { &source.any };
-        let filters = filters.iter().map(|filter| Filter::compile(filter, Role::Exception)).collect();
-        Filters { included: Block { filters, needs_all }, excluded: Block::default() }
+        Filters { included: Block::of_lists(source, Role::Exception), excluded: Block::default() }
+    }
+
+    /// No request leads to a cleanup, so `operations` do not count. An exclusion spares what an exception would.
+    pub(crate) fn of_cleanup(included: &api::ResourceFilters, excluded: Option<&api::ResourceFilters>) -> Self {
+        let block = |source, role| {
+            let mut block = Block::of_lists(source, role);
+            block.filters.iter_mut().for_each(|filter| filter.operations.clear());
+            block
+        };
+        let excluded = excluded.map(|source| block(source, Role::Exception)).unwrap_or_default();
+        Filters { included: block(included, Role::Cleanup), excluded }
     }
 
     /// The filters of a block that count, and whether all of them must hold.
@@ -107,6 +117,12 @@ impl Filters {
 }
 
 impl Block {
+    fn of_lists(source: &api::ResourceFilters, role: Role) -> Self {
+        let needs_all = source.any.is_empty();
+        let filters = if needs_all { &source.all } else { &source.any };
+        Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all }
+    }
+
     fn holds(&self, scene: Scene<'_>) -> Result<bool, Halt> {
         for filter in &self.filters {
             if filter.holds(scene)? != self.needs_all {
@@ -159,6 +175,8 @@ impl Filter {
         Ok(match &self.namespace_labels {
             _ if !user_fits => false,
             None => true,
+            // Kyverno ignores the selector here, and so deletes every Namespace.
+            Some(selector) if is_namespace(object) && self.role == Role::Cleanup => selector.matches(labels(object)),
             Some(_) if is_namespace(object) => self.role == Role::Exception,
             Some(selector) => selector.matches_namespace(scene)?,
         })

@@ -5,6 +5,8 @@ use ephor_json::{Arena, Json, MAX_DEPTH, Object};
 use super::budget::{Budget, LimitError};
 use super::diff::same;
 
+pub(super) const OPERATIONS: [&str; 6] = ["add", "remove", "replace", "move", "copy", "test"];
+
 /// In both dialects a negative index counts from the end, and a missing `value` is null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
@@ -81,7 +83,7 @@ struct Patcher<'a, 'b> {
 impl<'a> Patcher<'a, '_> {
     fn operate(&mut self, document: Json<'a>, operation: Json<'a>) -> Result<Json<'a>, PatchError> {
         let op = operation.text_at(&["op"]);
-        if !["add", "remove", "replace", "move", "copy", "test"].contains(&op) {
+        if !OPERATIONS.contains(&op) {
             return Err(PatchError::Inapplicable(format!("Unexpected kind: {op}")));
         }
         let classic = self.dialect == Dialect::Classic;

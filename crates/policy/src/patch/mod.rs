@@ -4,12 +4,9 @@ pub(crate) mod apply_configuration;
 pub(crate) mod budget;
 mod diff;
 pub(crate) mod json_patch;
-
 mod merge;
 mod merge_keys;
-#[allow(dead_code)]
 pub(crate) mod strategic;
-#[allow(dead_code)]
 pub(crate) mod text;
 
 pub use diff::diff;

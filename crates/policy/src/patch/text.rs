@@ -7,6 +7,7 @@ use ephor_formats::{go, yaml};
 use ephor_json::{Arena, Document, Json};
 
 use super::budget::{Budget, LimitError};
+use super::json_patch::OPERATIONS;
 
 /// Surrounds the number of a variable. It is from Unicode's private area, and means nothing to YAML.
 const MARK: char = '\u{f8f0}';
@@ -41,12 +42,23 @@ impl PatchText {
     }
 
     /// The operations as written, with marks for their variables.
-    pub(crate) fn operations(&self) -> &[Json<'_>] {
+    fn operations(&self) -> &[Json<'_>] {
         self.marked.root().as_array().unwrap_or_default()
     }
 
-    pub(crate) fn starts_with_variable(text: &str) -> bool {
-        text.starts_with(MARK)
+    /// The first operation that is malformed whatever its variables are.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        self.operations().iter().try_for_each(|operation| {
+            let (op, path) = (operation.text_at(&["op"]), operation.text_at(&["path"]));
+            match op {
+                "add" | "replace" | "test" if operation.get("value").is_none() => {
+                    Err(format!("invalid value: the operation {op} needs one"))
+                }
+                _ if !OPERATIONS.contains(&op) => Err(format!("unexpected kind: {}", op.replace(MARK, ""))),
+                _ if !path.starts_with(['/', MARK]) => Err(format!("path must begin with a forward slash: {op}")),
+                _ => Ok(()),
+            }
+        })
     }
 
     /// The operations with one value for each variable.

@@ -23,7 +23,7 @@ fn template(value: &str) -> String {
 fn check(policy: &str, origin: Origin, expected: Result<&str, &str>) {
     let world = World::new([policy, SOURCE]);
     let result = world.run(Stage::Generate, POD, origin).remove(0).results.remove(0);
-    let objects: Vec<Json<'_>> = result.objects.iter().map(Document::root).collect();
+    let objects: Vec<Json<'_>> = result.objects.iter().map(Desired::root).collect();
     let summary = describe(&result);
     match expected {
         Ok(_) => assert_eq!(summary, "pass p: policy evaluated successfully"),
