@@ -3,9 +3,13 @@
 //! It holds no policy logic. It reads files, invents requests, answers lookups, and lays out what the core says.
 
 mod apply;
+mod cluster;
+mod create;
+mod fix;
 mod input;
 mod jp;
 mod kinds;
+mod migrate;
 mod pipeline;
 mod table;
 mod terminal;
@@ -14,9 +18,11 @@ mod world;
 mod yaml;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::{env, panic, thread};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
 
 #[global_allocator]
@@ -39,9 +45,42 @@ enum Command {
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
+    /// Write a first version of a test file, an exception or another file
+    Create(create::Flags),
+    /// Bring old test files and policies up to date
+    #[command(subcommand)]
+    Fix(fix::Command),
+    /// Store the objects of CRDs in their current version
+    Migrate(migrate::Flags),
+    /// Print a script that completes commands in a shell
+    Completion { shell: clap_complete::Shell },
+    /// Print the version
+    Version,
+    #[command(hide = true)]
+    Oci(Refused),
+    #[command(hide = true)]
+    Docs(Refused),
+}
+
+/// The arguments of a command that only Kyverno has.
+#[derive(clap::Args)]
+struct Refused {
+    #[arg(allow_hyphen_values = true)]
+    _arguments: Vec<String>,
 }
 
 fn main() -> ExitCode {
+    // The size of the first thread's stack is the system's choice.
+    match thread::Builder::new().stack_size(terminal::STACK).spawn(parse_and_run) {
+        Ok(thread) => thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+        Err(error) => {
+            terminal::complain(format_args!("Error: failed to start a thread: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn parse_and_run() -> ExitCode {
     let command = match grammar().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => command,
         Err(usage) => {
@@ -63,13 +102,32 @@ fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Apply(flags) => return apply::run(&flags, out),
         Command::Test(flags) => test::run(&flags, out)?,
         Command::Jp(command) => jp::run(command, out)?,
+        Command::Create(flags) => create::run(flags, out)?,
+        Command::Fix(command) => fix::run(&command, out)?,
+        Command::Migrate(flags) => migrate::run(&flags, out)?,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut grammar(), program_name(), &mut script);
+            out.write_all(&script)?;
+        }
+        // Scripts read these three lines, and Kyverno too prints dashes for what a build does not record.
+        Command::Version => writeln!(out, "Version: {}\nTime: ---\nGit commit ID: ---", env!("CARGO_PKG_VERSION"))?,
+        Command::Oci(_) => bail!("oci is not built yet in this version of Ephor"),
+        Command::Docs(_) => bail!("Ephor writes no manual pages; every command has --help"),
     }
     Ok(ExitCode::SUCCESS)
 }
 
+/// `ephor`, or the name of a link to it, such as `kyverno` or `kubectl-ephor`.
+fn program_name() -> String {
+    let path = env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    path.file_stem().map_or_else(|| "ephor".into(), |name| name.to_string_lossy().into())
+}
+
 fn grammar() -> clap::Command {
     let inert = |name: &'static str| Arg::new(name).long(name).global(true).hide(true);
-    let command = Command::command().arg(inert("v").short('v')).args(LOG_OPTIONS.map(inert));
+    let command = Command::command().bin_name(program_name().replace("kubectl-", "kubectl "));
+    let command = command.arg(inert("v").short('v')).args(LOG_OPTIONS.map(inert));
     as_in_go(command.args(LOG_SWITCHES.map(|name| inert(name).action(ArgAction::SetTrue))))
 }
 

@@ -2,10 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
+
+/// Evaluation recurses as deep as its limits allow. Pages of a stack cost nothing until they are used.
+pub(crate) const STACK: usize = 16 << 20;
 
 /// Standard output. Once its reader has gone the rest is dropped, so the exit status still tells the result.
 pub(crate) struct Output(Stdout);
@@ -50,7 +54,9 @@ pub(crate) fn map<'a, T: Sync, U: Send>(
     items: &'a [T],
     work: impl Fn(&'a T) -> U + Sync,
 ) -> Vec<U> {
-    if items.len() < many {
+    static HAS_THREADS: LazyLock<bool> =
+        LazyLock::new(|| rayon::ThreadPoolBuilder::new().stack_size(STACK).build_global().is_ok());
+    if items.len() < many || !*HAS_THREADS {
         return items.iter().map(work).collect();
     }
     let outermost = rayon::current_thread_index().is_none();

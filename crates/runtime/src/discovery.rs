@@ -50,12 +50,15 @@ impl Resource {
 
 impl Discovery {
     pub fn start(process: &Process) -> Self {
-        let (client, trusted_for) = (process.client().clone(), process.flags().resync_period);
-        let discovery = Discovery { client, trusted_for, versions: Arc::default(), changes: watch::Sender::new(()) };
+        let discovery = Self::new(process.client().clone(), process.flags().resync_period);
         if process.flags().crd_watcher {
             tokio::spawn(discovery.clone().follow_definitions());
         }
         discovery
+    }
+
+    pub(crate) fn new(client: Client, trusted_for: Duration) -> Self {
+        Discovery { client, trusted_for, versions: Arc::default(), changes: watch::Sender::new(()) }
     }
 
     /// Signals when a CRD has changed, with `--crdWatcher`.

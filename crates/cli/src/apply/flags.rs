@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use crate::cluster::Connection;
 use crate::input::STDIN;
 
 #[derive(Args)]
@@ -58,9 +59,36 @@ pub(crate) struct Flags {
     #[arg(long, requires = "username")]
     pub(super) password: Option<String>,
     #[command(flatten)]
+    pub(super) cluster: ClusterFlags,
+    #[command(flatten)]
     pub(super) results: ResultFlags,
     #[command(flatten)]
     inert: InertFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A live cluster")]
+pub(super) struct ClusterFlags {
+    /// Take the resources from a cluster, and let it answer lookups. Nothing is written
+    #[arg(short = 'c', long = "cluster")]
+    pub(super) enabled: bool,
+    #[command(flatten)]
+    pub(super) connection: Connection,
+    /// List only this namespace
+    #[arg(short, long)]
+    pub(super) namespace: Option<String>,
+    /// List only the kinds that have no namespace; with --namespace, those too
+    #[arg(long)]
+    pub(super) cluster_wide_resources: bool,
+    /// How many kinds to list at once
+    #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) concurrent: u16,
+    /// How many objects to ask for at once
+    #[arg(long, default_value_t = 500, value_name = "COUNT")]
+    pub(super) batch_size: u32,
+    /// Warn of a kind that cannot be listed, and go on
+    #[arg(long, default_value = "true")]
+    pub(super) continue_on_error: bool,
 }
 
 #[derive(Args)]
@@ -102,17 +130,17 @@ pub(super) struct ResultFlags {
     /// Also use that status if nothing passed
     #[arg(long)]
     pub(super) warn_no_pass: bool,
+    /// Say how long loading and applying took
+    #[arg(long)]
+    pub(super) show_performance: bool,
 }
 
 /// Kyverno's flags that have nothing to steer here, or whose feature is not built yet.
 #[derive(Args)]
 struct InertFlags {
+    /// An error is always one result, and never ends the run.
     #[arg(long, hide = true)]
     continue_on_fail: bool,
-    #[arg(long, hide = true)]
-    show_performance: bool,
-    #[arg(long, hide = true)]
-    concurrent: Option<usize>,
     #[arg(long, hide = true)]
     registry: bool,
     #[arg(long, hide = true)]
@@ -145,7 +173,11 @@ impl Flags {
             self.resources.is_empty() || self.payloads.is_empty(),
             "both resource and json files can not be used together, use one or the other"
         );
-        ensure!(!self.resources.is_empty() || !self.payloads.is_empty(), "resource file(s) or cluster required");
+        ensure!(
+            !self.resources.is_empty() || !self.payloads.is_empty() || self.cluster.enabled,
+            "resource file(s) or cluster required"
+        );
+        ensure!(!self.cluster.enabled || self.payloads.is_empty(), "--json and --cluster cannot be used together");
         Ok(())
     }
 }

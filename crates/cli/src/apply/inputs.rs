@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use ephor_json::Document;
 
 use super::Flags;
+use super::listing::Listing;
 use crate::input::policies::{Invalid, Loaded, Loader, is_exception};
 use crate::input::values::{self, Context};
 use crate::input::{Checkout, resources};
@@ -35,11 +36,19 @@ impl Inputs {
         loader.add_exception_paths(&flags.exceptions)?;
 
         let mut subjects = flags.payloads.iter().map(|path| resources::payload(path)).collect::<Result<Vec<_>>>()?;
-        for manifest in resources::manifests(&flags.resources)? {
+        for manifest in resources::manifests(if flags.cluster.enabled { &[] } else { &flags.resources })? {
             subjects.push(resources::admitted(manifest.json(), &world.kinds));
             if flags.exceptions_within_resources && is_exception(manifest.json()) {
                 loader.add_exception(manifest)?;
             }
+        }
+        let (policies, invalid) = (loader.bind()?, std::mem::take(&mut loader.invalid));
+        ensure!(policies.len() + invalid.len() > 0, "found no policy to apply");
+        if let Some(cluster) = &world.live.cluster {
+            let listing = Listing { cluster, flags: &flags.cluster, warnings: &mut loader.warnings };
+            subjects = world.live.wait(listing.objects(&policies, &flags.resources, &mut world.kinds))??;
+        } else if flags.cluster.namespace.is_some() || flags.cluster.cluster_wide_resources {
+            loader.warnings.push("--namespace and --cluster-wide-resources count only with --cluster".into());
         }
         if subjects.is_empty() {
             loader.warnings.push("there is no resource to apply the policies to".into());
@@ -47,9 +56,6 @@ impl Inputs {
         let targets = resources::load(&flags.targets, &world.kinds)?;
         let parameters = resources::load(&flags.parameters, &world.kinds)?;
         world.add_objects(subjects.iter().chain(&parameters), &targets);
-
-        let (policies, invalid) = (loader.bind()?, std::mem::take(&mut loader.invalid));
-        ensure!(policies.len() + invalid.len() > 0, "found no policy to apply");
         Ok(Inputs { policies, invalid, exceptions: loader.exception_count(), subjects, world })
     }
 }
@@ -64,12 +70,15 @@ fn surroundings(flags: &Flags, warnings: &mut Vec<String>) -> Result<World> {
         world.load_values(path, warnings)?;
     }
     for pair in &flags.set {
-        let (key, value) = pair.split_once('=').ok_or_else(|| anyhow!("--set takes key=value, not {pair:?}"))?;
-        world.overrides.entry(key.trim().into()).or_insert_with(|| value.trim().into());
+        let (key, value) = values::assignment(pair).context("--set")?;
+        world.overrides.entry(key.into()).or_insert_with(|| value.into());
     }
     world.requester = flags.userinfo.as_ref().map(|path| values::load(path, warnings)).transpose()?;
     if let Some(path) = &flags.context_file {
         world.set_context(values::load::<Context>(path, warnings)?.spec)?;
+    }
+    if flags.cluster.enabled {
+        world.live.connect(&flags.cluster.connection)?;
     }
     Ok(world)
 }

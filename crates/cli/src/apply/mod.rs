@@ -3,12 +3,14 @@
 mod exceptions;
 mod flags;
 mod inputs;
+mod listing;
 mod objects;
 mod results;
 
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use ephor_api::report::{Outcome, Summary};
@@ -35,13 +37,21 @@ struct Judged<'a> {
 
 pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
     flags.check()?;
+    let started = Instant::now();
     let (inputs, shown) = (Inputs::load(flags)?, &flags.results);
+    let loading = started.elapsed();
     let is_document = shown.policy_report || shown.generate_exceptions;
     if !shown.for_pipe && !is_document {
         announce(&inputs, out)?;
     }
     let pipeline = Pipeline { policies: &inputs.policies, world: &inputs.world, now: jiff::Timestamp::now() };
     let judged = judge(&pipeline, &inputs.subjects, !flags.payloads.is_empty());
+    if shown.show_performance {
+        terminal::complain(format_args!(
+            "Loading took {loading:.1?}, and applying {:.1?}",
+            started.elapsed() - loading
+        ));
+    }
     // A report is for a program to read, which other text would confuse.
     if !is_document || shown.output.is_some() {
         objects::write(&judged, shown, out)?;

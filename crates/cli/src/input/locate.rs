@@ -1,6 +1,6 @@
 //! Finds a field's line and column. Values carry no positions, so this parses again, and only errors pay for it.
 
-use serde_saphyr::granit_parser::{Event, Parser};
+use serde_saphyr::granit_parser::{Event, Parser, Span};
 
 /// A map or list that has begun and not ended.
 struct Open {
@@ -40,4 +40,13 @@ pub(super) fn locate(text: &str, field: &str) -> (usize, usize) {
         }
     }
     best.map_or((1, 1), |(_, place)| place)
+}
+
+/// The byte at which a document's value starts, and whether a comment follows that.
+pub(super) fn body(text: &str) -> (usize, bool) {
+    let mut events = Parser::new_from_str(text).map_while(Result::ok);
+    let start = events.find(|(event, _)| event.is_node()).and_then(|(_, span)| span.start.byte_offset()).unwrap_or(0);
+    let is_inside = |span: Span| span.start.byte_offset().is_some_and(|offset| offset > start);
+    let mut all = Parser::new_from_str(text).map_while(Result::ok);
+    (start, all.any(|(event, span)| matches!(event, Event::Comment(..)) && is_inside(span)))
 }

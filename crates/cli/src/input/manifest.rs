@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
-use super::locate::locate;
+use super::locate::{body, locate};
 use super::schema::{Schemas, Spelling};
 use crate::terminal;
 
@@ -156,6 +156,12 @@ impl Manifest {
     pub(crate) fn place(&self, field: &str) -> String {
         let field = format!("{}{field}", self.prefix);
         self.source.place(self.span.start, locate(self.source.slice(&self.span), &field))
+    }
+
+    /// Where in its source the document is, without the comments before it, and whether there are more in that span.
+    pub(crate) fn body(&self) -> (Range<usize>, bool) {
+        let (start, has_comments) = body(self.source.slice(&self.span));
+        (self.span.start + start..self.span.end, has_comments)
     }
 
     pub(crate) fn error(&self, field: &str, cause: impl Display) -> Error {

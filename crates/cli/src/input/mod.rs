@@ -11,4 +11,4 @@ mod walk;
 
 pub(crate) use git::Checkout;
 pub(crate) use manifest::{Manifest, Repeats, STDIN, Source};
-pub(crate) use walk::{Hidden, files_under, has_extension};
+pub(crate) use walk::{Hidden, files_under, has_extension, manifest_files};

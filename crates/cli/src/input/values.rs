@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -155,7 +155,7 @@ impl<T> File<T> {
 pub(crate) fn load<T: DeserializeOwned + JsonSchema>(path: &Path, warnings: &mut Vec<String>) -> Result<T> {
     let source = Source::read(path)?;
     let mut documents = source.documents(Repeats::Refused).into_iter();
-    let manifest = documents.next().ok_or_else(|| anyhow::anyhow!("{}: the file is empty", source.name))??;
+    let manifest = documents.next().ok_or_else(|| anyhow!("{}: the file is empty", source.name))??;
     if documents.next().is_some() {
         warnings.push(format!("{}: only the first document is read", source.name));
     }
@@ -164,4 +164,10 @@ pub(crate) fn load<T: DeserializeOwned + JsonSchema>(path: &Path, warnings: &mut
         warnings.push(format!("{}: add `apiVersion: {API_VERSION}` and a `kind`", source.name));
     }
     Ok(file.body)
+}
+
+/// The two sides of `key=value`.
+pub(crate) fn assignment(text: &str) -> Result<(&str, &str)> {
+    let sides = text.split_once('=').map(|(key, value)| (key.trim(), value.trim()));
+    sides.filter(|(key, _)| !key.is_empty()).ok_or_else(|| anyhow!("{text:?} must look like key=value"))
 }

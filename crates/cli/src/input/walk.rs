@@ -32,7 +32,7 @@ pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 /// The path itself, or if it is a folder the manifests in it.
-pub(super) fn manifest_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn manifest_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }

@@ -9,6 +9,7 @@ use ephor_json::{Arena, Document, Json};
 use ephor_lookup::{Answer, Failure, HttpCall, Method};
 use serde_json::{Value, json};
 
+use super::global::no_projection;
 use super::{encode, shared};
 use crate::input::policies::Family;
 use crate::input::resources;
@@ -129,8 +130,6 @@ impl Mocks {
         if projection.is_empty() {
             return Ok(Arc::clone(entry));
         }
-        let missing =
-            || Failure::Other(format!("projection {projection:?} not found in global context entry {name:?}"));
-        entry.root().get(projection).map(shared).ok_or_else(missing)
+        entry.root().get(projection).map(shared).ok_or_else(|| no_projection(name, projection))
     }
 }

@@ -1,5 +1,7 @@
 //! What policies see of the world: the invented request, and the answer to each lookup.
 
+mod global;
+mod live;
 pub(crate) mod mocks;
 mod request;
 mod store;
@@ -14,6 +16,7 @@ use ephor_policy::{Operation, Stage};
 use serde::Serialize;
 use serde_json::json;
 
+use self::live::Live;
 use self::mocks::Mocks;
 pub(crate) use self::store::Store;
 use crate::input::policies::Family;
@@ -39,6 +42,7 @@ pub(crate) struct World {
     pub(crate) clone_sources: Store,
     context: Store,
     images: Vec<Image>,
+    pub(crate) live: Live,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -89,19 +93,34 @@ impl World {
     }
 
     pub(crate) fn answer(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
+        let is_classic = family.is_classic();
         match lookup {
-            Lookup::Namespace { name } => self.namespace(name),
+            Lookup::Namespace { name } => self.namespace(name, is_classic),
+            Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| match self.mode {
+                Mode::Test if is_classic => Err(Failure::NoSource),
+                _ => self.live.answer(lookup),
+            }),
+            Lookup::Addresses { .. } => self.live.answer(lookup),
+            Lookup::GlobalContext { name, projection } => self.global(name, projection, family, stage),
+            Lookup::Roles { .. } => Err(Failure::NoSource),
+            Lookup::Image { .. } if is_classic => Err(Failure::NoSource),
+            Lookup::Image { reference } => match self.images.iter().find(|image| image.image == *reference) {
+                Some(image) => encode(image),
+                None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
+            },
+            _ if self.live.cluster.is_some() => self.live.answer(lookup),
+
             Lookup::Get { .. } | Lookup::List { .. } | Lookup::ResourceTypes { .. } => {
                 self.objects(lookup, family, stage)
             }
             Lookup::ConfigMap { namespace, name } if self.mode == Mode::TestWithCluster => {
                 Ok(self.stand_in.core("configmaps", namespace, name))
             }
+            Lookup::ConfigMap { .. } => Err(Failure::NoSource),
             Lookup::Api { method, path, .. } => self.mocks.api(*method, path).unwrap_or_else(|| match self.mode {
                 Mode::Test => Err(Failure::NoSource),
                 Mode::TestWithCluster | Mode::Apply => self.stand_in.api(*method, path),
             }),
-            Lookup::ConfigMap { .. } | Lookup::Roles { .. } => Err(Failure::NoSource),
             Lookup::Create { .. } => Err(Failure::Other("only a cluster can answer a POST; use --cluster".into())),
             Lookup::Resource { api_version, kind } => {
                 let (plural, namespaced) =
@@ -109,26 +128,27 @@ impl World {
                 encode(&json!({"resource": plural, "namespaced": namespaced}))
             }
             Lookup::Schema { api_version, kind } => Ok(self.kinds.schema(api_version, kind).unwrap_or_default()),
-            Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| match self.mode {
-                Mode::Test if family.is_classic() => Err(Failure::NoSource),
-                _ => self.network(lookup),
-            }),
-            Lookup::Addresses { .. } => self.network(lookup),
-            Lookup::GlobalContext { .. } if family.is_classic() && !self.mocks.has_entries() => Err(Failure::NoSource),
-            Lookup::GlobalContext { name, projection } => self.mocks.global(name, projection),
-            Lookup::Image { .. } if family.is_classic() => Err(Failure::NoSource),
-            Lookup::Image { reference } => match self.images.iter().find(|image| image.image == *reference) {
-                Some(image) => encode(image),
-                None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
-            },
         }
     }
 
-    fn network(&self, _lookup: &Lookup) -> Answer {
-        Err(Failure::Other("calls over the network are not built yet".into()))
+    /// Offline, a classic context entry that names no known entry defines nothing, so that values can stand in.
+    fn global(&self, name: &str, projection: &str, family: Family, stage: Stage) -> Answer {
+        let is_live = self.live.cluster.is_some();
+        if self.mocks.has_entries() || !is_live && !family.is_classic() {
+            return self.mocks.global(name, projection);
+        }
+        if !is_live && self.mode != Mode::Apply {
+            return Err(Failure::NoSource);
+        }
+        let value = global::read(name, projection, |lookup| match lookup {
+            Lookup::Get { collection, name } if !is_live => Ok(self.stand_in.in_any_namespace(collection, name)),
+            Lookup::List { .. } if !is_live => self.stand_in.answer(lookup),
+            _ => self.answer(lookup, family, stage),
+        })?;
+        if value.root().is_null() && !is_live { Err(Failure::NoSource) } else { Ok(value) }
     }
 
-    fn namespace(&self, name: &str) -> Answer {
+    fn namespace(&self, name: &str, is_classic: bool) -> Answer {
         let is_named =
             |namespace: &&Variables| namespace.get("metadata").and_then(|meta| meta.get("name")) == Some(&json!(name));
         if let Some(namespace) = self.values.namespaces.iter().find(is_named) {
@@ -138,7 +158,9 @@ impl World {
             return encode(&json!({"metadata": {"name": name, "labels": given.labels}}));
         }
         match self.mode {
+            _ if self.live.cluster.is_some() => self.live.answer(&Lookup::Namespace { name: name.into() }),
             Mode::TestWithCluster => Ok(self.stand_in.core("namespaces", "", name)),
+            Mode::Test | Mode::Apply if is_classic => encode(&json!({"metadata": {"name": name}})),
             Mode::Test | Mode::Apply => Ok(Arc::default()),
         }
     }

@@ -44,6 +44,12 @@ impl Store {
         self.get(&all, name).cloned().unwrap_or_default()
     }
 
+    /// For a kind without namespaces that was put in `default` because nothing said so. Null if there is none.
+    pub(super) fn in_any_namespace(&self, collection: &Collection, name: &str) -> Arc<Document> {
+        let mut all = self.of_type(collection).into_iter().flatten();
+        all.find(|((_, own), _)| own == name).map(|(_, object)| Arc::clone(object)).unwrap_or_default()
+    }
+
     /// A GET of one object or of a list, which equality selectors on labels may narrow.
     pub(super) fn api(&self, method: Method, address: &str) -> Answer {
         let unanswerable = |what: &str| Failure::Other(format!("only a cluster can answer {what}; use --cluster"));

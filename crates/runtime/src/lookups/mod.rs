@@ -4,6 +4,7 @@
 //! error of the rules that asked.
 
 mod api_server;
+mod direct;
 mod global;
 mod paths;
 mod roles;
@@ -20,6 +21,7 @@ use ephor_policy::{ActivePolicy, Needed, Outcome, Request, Response, Stage, eval
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
+pub use self::direct::{ClusterSource, NetworkSource};
 pub(crate) use self::paths::{ESCAPED, is_api_version};
 pub use self::roles::HeldRoles;
 use self::sources::Sources;
