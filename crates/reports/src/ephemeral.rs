@@ -1,4 +1,4 @@
-//! EphemeralReports: results that only admission can know, on their way into a report.
+//! EphemeralReports: results that no scan can give, on their way into a report.
 //!
 //! Admission writes one before the API server has stored the object, and cannot know whether it ever will. So each waits
 //! for its object, and is deleted once it is merged or too old.
@@ -11,26 +11,31 @@ use ephor_json::{Document, Json};
 use ephor_runtime::Causes;
 use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
+use futures::future::ready;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::DeleteParams;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::sleep;
 
+use crate::backlog::Queue;
 use crate::controller::Controller;
 use crate::plan::Plan;
+use crate::store::{MANAGED, ReportApi};
 use crate::work::{Inboxes, Subject, Work};
 
-const MOST_AT_ONCE: usize = 256;
+/// Above the chart's limit on admission, so that those whose objects never come hold no others up.
+const MOST_AT_ONCE: usize = 1024;
 /// An object that is not there by now was refused by someone else.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-struct Merger {
+pub(crate) struct Merger {
     controller: Arc<Controller>,
-    source: Source,
     plans: watch::Receiver<Arc<Plan>>,
     inboxes: Inboxes,
+    /// Each call to the API server takes a connection.
+    calls: Semaphore,
 }
 
 enum Progress {
@@ -40,55 +45,68 @@ enum Progress {
     TryAgain,
 }
 
-pub(crate) async fn merge(
-    controller: Arc<Controller>,
-    namespaced: bool,
-    plans: watch::Receiver<Arc<Plan>>,
-    inboxes: Inboxes,
-) {
-    let source = if namespaced { Source::of::<EphemeralReport>() } else { Source::of::<ClusterEphemeralReport>() };
-    let changes = source.watch(controller.process.client());
-    let merger = Merger { controller, source, plans, inboxes };
-    let each = |change| async {
-        if let Change::Applied(report) = change {
-            merger.see_through(report).await;
-        }
-    };
-    changes.for_each_concurrent(MOST_AT_ONCE, each).await;
-}
-
 impl Merger {
-    async fn see_through(&self, report: Document) {
-        let (report, mut pause) = (report.root(), FIRST_PAUSE);
-        let created: Timestamp = report.text_at(&["metadata", "creationTimestamp"]).parse().unwrap_or_default();
+    pub(crate) fn new(controller: Arc<Controller>, plans: watch::Receiver<Arc<Plan>>, inboxes: Inboxes) -> Arc<Self> {
+        let calls = Semaphore::new(controller.flags.aggregation_workers.get().into());
+        Arc::new(Merger { controller, plans, inboxes, calls })
+    }
+
+    pub(crate) async fn follow(self: Arc<Self>, namespaced: bool) {
+        let source = if namespaced { Source::of::<EphemeralReport>() } else { Source::of::<ClusterEphemeralReport>() };
+        let changes = source.watch(self.controller.process.client());
+        changes.for_each_concurrent(MOST_AT_ONCE, |change| self.see_through(&source, change)).await;
+    }
+
+    /// Empties `wgpolicyk8s.io` of the reports that nothing keeps true any more, and saves what no scan can give.
+    pub(crate) async fn migrate(self: Arc<Self>, namespaced: bool) {
+        let source = ReportApi::WorkingGroup.source(namespaced);
+        let changes = source.clone().labelled(MANAGED).watch(self.controller.process.client());
+        let list =
+            changes.take_while(|change| ready(!matches!(change, Change::Listed | Change::Failed { code: 404, .. })));
+        list.for_each_concurrent(MOST_AT_ONCE, |change| self.see_through(&source, change)).await;
+    }
+
+    async fn see_through(&self, source: &Source, change: Change) {
+        let Change::Applied(report) = change else { return };
+        let (_waiting, mut pause) = (Queue::Ephemeral.join(), FIRST_PAUSE);
+        let created: Timestamp = report.root().text_at(&["metadata", "creationTimestamp"]).parse().unwrap_or_default();
         loop {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
-            let finished = match self.attempt(report).await {
+            let (_turn, is_patient) = (self.calls.acquire().await, pause < LONGEST_PAUSE);
+            let finished = match self.attempt(report.root(), is_patient).await {
                 Progress::Done => true,
                 Progress::NoObjectYet => Timestamp::now().duration_since(created) > LONGEST_WAIT,
                 Progress::TryAgain => false,
             };
-            if finished && self.delete(report).await {
+            if finished && self.delete(source, &report).await {
                 return;
             }
         }
     }
 
-    async fn attempt(&self, report: Json<'_>) -> Progress {
-        let owner = report.at(&["spec", "owner"]).unwrap_or_default();
-        let mut subject = Subject::new(owner, owner, report.text_at(&["metadata", "namespace"]));
-        let results: Vec<PolicyResult> =
-            report.at(&["spec", "results"]).and_then(|all| all.to_typed().ok()).unwrap_or_default();
-        let flags = &self.controller.flags;
-        if results.is_empty() || subject.name.is_empty() || !flags.admission_reports || !flags.aggregate_reports {
+    /// A policy or a kind that admission already knows reaches the plan a moment later, which a patient caller awaits.
+    async fn attempt(&self, report: Json<'_>, is_patient: bool) -> Progress {
+        let (flags, (mut subject, mut results)) = (&self.controller.flags, read(report));
+        let from_admission = report.text_at(&["metadata", "labels", "audit.kyverno.io/source"]) == "admission";
+        if subject.name.is_empty() || !flags.aggregate_reports || (from_admission && !flags.admission_reports) {
             return Progress::Done;
         }
-        // A policy or a kind that admission already knows reaches the plan a moment later.
         let plan = Arc::clone(&self.plans.borrow());
-        let is_current =
-            self.controller.policies.current().is_some_and(|current| Arc::ptr_eq(&current, &plan.policies));
-        let Some(object_type) = plan.type_of(&subject).filter(|_| is_current) else { return Progress::NoObjectYet };
+        if is_patient && self.controller.policies.current().is_none_or(|newest| !Arc::ptr_eq(&newest, &plan.policies)) {
+            return Progress::TryAgain;
+        }
+        let Some(object_type) = plan.type_of(&subject) else {
+            if !is_patient {
+                return Progress::NoObjectYet;
+            }
+            self.controller.rediscover.notify_one();
+            return Progress::TryAgain;
+        };
+        results.retain(|result| plan.keeps(result, object_type));
+        if results.is_empty() {
+            return Progress::Done;
+        }
 
         let source = object_type.preferred.source().within(&subject.namespace).metadata_only();
         match source.get(self.controller.process.client(), &subject.name).await {
@@ -106,16 +124,69 @@ impl Merger {
         if is_stored.await == Ok(true) { Progress::Done } else { Progress::TryAgain }
     }
 
-    async fn delete(&self, report: Json<'_>) -> bool {
-        let (namespace, name) = (report.text_at(&["metadata", "namespace"]), report.text_at(&["metadata", "name"]));
-        let api = self.source.clone().within(namespace).api(self.controller.process.client());
+    async fn delete(&self, source: &Source, report: &Document) -> bool {
+        let [namespace, name] = ["namespace", "name"].map(|field| report.root().text_at(&["metadata", field]));
+        let api = source.clone().within(namespace).api(self.controller.process.client());
         match api.delete(name, &DeleteParams::default()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => true,
             Err(error) => {
-                tracing::warn!(namespace, name, error = %Causes(&error), "failed to delete an ephemeral report");
+                tracing::warn!(namespace, name, error = %Causes(&error), "failed to delete a merged report");
                 false
             }
             Ok(_) => true,
+        }
+    }
+}
+
+/// Reads an ephemeral report or a final one.
+fn read(report: Json<'_>) -> (Subject, Vec<PolicyResult>) {
+    let (body, namespace) = (report.get("spec").unwrap_or(report), report.text_at(&["metadata", "namespace"]));
+    let results = body.get("results").and_then(|all| all.to_typed().ok()).unwrap_or_default();
+    let owner = body.get("owner").or_else(|| body.get("scope")).unwrap_or_default();
+    if !owner.text_at(&["kind"]).is_empty() {
+        return (Subject::new(owner, owner, namespace), results);
+    }
+    // Kyverno leaves `owner` empty.
+    let noted = |map, field: &str| report.text_at(&["metadata", map, &format!("audit.kyverno.io/resource.{field}")]);
+    let subject = Subject {
+        api_version: format!("{}/{}", noted("labels", "group"), noted("labels", "version"))
+            .trim_start_matches('/')
+            .into(),
+        kind: noted("labels", "kind").into(),
+        namespace: namespace.into(),
+        name: noted("annotations", "name").into(),
+        uid: noted("labels", "uid").into(),
+    };
+    (subject, results)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_subject_is_found_wherever_a_writer_puts_it() {
+        let (owner, results) =
+            (json!({"apiVersion": "v1", "kind": "Pod", "name": "web", "uid": "1"}), json!([{"policy": "p"}]));
+        let labelled = json!({
+            "namespace": "shop",
+            "annotations": {"audit.kyverno.io/resource.name": "web"},
+            "labels": {
+                "audit.kyverno.io/resource.group": "", "audit.kyverno.io/resource.version": "v1",
+                "audit.kyverno.io/resource.kind": "Pod", "audit.kyverno.io/resource.uid": "1",
+            },
+        });
+        for report in [
+            json!({"metadata": {"namespace": "shop"}, "spec": {"owner": owner, "results": results}}),
+            json!({"metadata": labelled, "spec": {"owner": {"kind": "", "name": ""}, "results": results}}),
+            json!({"metadata": {"namespace": "shop"}, "scope": owner, "results": results}),
+        ] {
+            let (Subject { api_version, kind, namespace, name, uid }, results) =
+                read(Document::encode(&report).unwrap().root());
+            assert_eq!([api_version, kind, namespace, name, uid].join(" "), "v1 Pod shop web 1", "{report}");
+            assert_eq!(results.len(), 1);
         }
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::Parser;
 use ephor_runtime::flags::{Inert, ProcessFlags, ReportingFlags, period};
 
+use crate::store::ReportApi;
+
 /// Keeps a PolicyReport or ClusterPolicyReport for each object that a policy matches.
 #[derive(Debug, Parser)]
 #[command(name = "ephor-reports", version, rename_all = "camelCase")]
@@ -40,6 +42,15 @@ pub(crate) struct Flags {
     /// Write reports at all
     #[arg(long, default_value = "true")]
     pub(crate) aggregate_reports: bool,
+    /// Write the reports of openreports.io, and remove ours from wgpolicyk8s.io
+    #[arg(long)]
+    openreports_enabled: bool,
+}
+
+impl Flags {
+    pub(crate) fn report_api(&self) -> ReportApi {
+        if self.openreports_enabled { ReportApi::OpenReports } else { ReportApi::WorkingGroup }
+    }
 }
 
 pub(crate) const INERT: &[Inert] = &[
@@ -48,7 +59,6 @@ pub(crate) const INERT: &[Inert] = &[
         reason: "the controller waits for missing CRDs, and never exits over them",
         flags: &[("reportsCRDsSanityChecks", &["true", "false"])],
     },
-    Inert { reason: "openreports.io is not built yet", flags: &[("openreportsEnabled", &["false"])] },
     Inert {
         reason: "reports on Kubernetes' own admission policies are not built yet",
         flags: &[

@@ -4,15 +4,18 @@
 //! can know all flow to the [`worker`] that owns the object's UID, so nothing about one report ever runs concurrently.
 //! A worker keeps digests and not objects, and writes only a report that differs.
 
+mod backlog;
 mod controller;
 mod dependencies;
 mod ephemeral;
+mod events;
 mod feeds;
 mod flags;
 mod plan;
 mod planner;
 mod results;
 mod scan;
+mod served;
 mod store;
 mod work;
 mod worker;

@@ -1,11 +1,12 @@
 //! Which types are scanned under one snapshot of the policies.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use ephor_api::report::PolicyResult;
 use ephor_policy::{ActivePolicy, Policy, PolicySet, ResourceType};
 use ephor_runtime::discovery::Resource;
+use jiff::Timestamp;
 
 use crate::work::Subject;
 
@@ -22,6 +23,8 @@ pub(crate) struct Plan {
     pub(crate) policies: Arc<PolicySet>,
     /// Changes when a policy or an exception is removed or edited, which may outdate the results that came from admission.
     pub(crate) epoch: u32,
+    /// Some policy may match a type that the cluster does not serve yet.
+    pub(crate) awaits_other_types: bool,
     /// Every type that the cluster serves, by kind. Several groups may use one kind.
     types: HashMap<String, Vec<Arc<ObjectType>>>,
     /// By the `policy` of their results.
@@ -59,7 +62,9 @@ impl Plan {
         let epoch = previous.map_or(0, |previous| {
             previous.epoch.wrapping_add(u32::from(!previous.reported.values().flatten().all(is_kept)))
         });
-        Plan { policies, epoch, types, reported }
+        let served: Vec<_> = resources.iter().map(resource_type).collect();
+        let awaits_other_types = reported.values().flatten().any(|active| active.policy().awaits_other_types(&served));
+        Plan { policies, epoch, awaits_other_types, types, reported }
     }
 
     pub(crate) fn scanned_types(&self) -> impl Iterator<Item = &Arc<ObjectType>> {
@@ -78,13 +83,25 @@ impl Plan {
         named.any(|active| versions().all(|version| active.keeps(result, version)))
     }
 
-    /// Whether a scan of this type under `self` is sure to give what it gave under `other`.
-    pub(crate) fn scans_alike(&self, other: &Plan, object_type: &ObjectType) -> bool {
-        let inputs = |plan: &Plan| -> Vec<*const ()> {
-            let policies = plan.policies.policies().iter().filter(|active| object_type.is_scanned_by(active.policy()));
-            policies.flat_map(|active| addresses(active)).collect()
+    /// Whether a policy that scans this type was there at this time.
+    pub(crate) fn scanned_at(&self, object_type: &ObjectType, time: Timestamp) -> bool {
+        self.scanning(object_type).any(|active| active.policy().created().is_none_or(|created| created <= time))
+    }
+
+    /// The namespaces of the policies for which a scan of this type may not give what it gave under `other`.
+    pub(crate) fn touched_namespaces<'a>(&'a self, other: &'a Plan, object_type: &ObjectType) -> BTreeSet<&'a str> {
+        let inputs = |plan: &'a Plan| -> HashSet<(&'a str, Vec<*const ()>)> {
+            let describe =
+                |active: &'a ActivePolicy| (&*active.policy().identity().namespace, addresses(active).collect());
+            plan.scanning(object_type).map(describe).collect()
         };
-        inputs(self) == inputs(other)
+        let (now, before) = (inputs(self), inputs(other));
+        now.symmetric_difference(&before).map(|(namespace, _)| *namespace).collect()
+    }
+
+    fn scanning(&self, object_type: &ObjectType) -> impl Iterator<Item = &ActivePolicy> {
+        let all = self.policies.policies().iter().map(Arc::as_ref);
+        all.filter(|active| object_type.version_for(active.policy()).is_some())
     }
 }
 
@@ -98,7 +115,7 @@ impl ObjectType {
     fn new<'a>(versions: &[&Resource], policies: impl Iterator<Item = &'a Arc<Policy>>) -> Option<Self> {
         let watchable = || versions.iter().copied().filter(|version| version.watchable);
         let wanted: Vec<&Resource> =
-            policies.filter_map(|policy| watchable().find(|version| policy.scans(resource_type(version)))).collect();
+            policies.filter_map(|policy| watchable().find(|version| scans(policy, version))).collect();
         let scanned = watchable().filter(|version| wanted.contains(version)).cloned().collect();
         Some(ObjectType { preferred: (*versions.first()?).clone(), scanned })
     }
@@ -109,12 +126,14 @@ impl ObjectType {
 
     /// The version in which this policy sees these objects.
     pub(crate) fn version_for(&self, policy: &Policy) -> Option<&Resource> {
-        self.scanned.iter().find(|version| policy.is_reported() && policy.scans(resource_type(version)))
+        self.scanned.iter().find(|version| scans(policy, version))
     }
+}
 
-    fn is_scanned_by(&self, policy: &Policy) -> bool {
-        self.version_for(policy).is_some()
-    }
+fn scans(policy: &Policy, resource: &Resource) -> bool {
+    policy.is_reported()
+        && (resource.namespaced || !policy.kind().is_namespaced())
+        && policy.scans(resource_type(resource))
 }
 
 fn is_reportable(resource: &Resource) -> bool {
@@ -138,8 +157,12 @@ mod tests {
     fn policy(name: &str, version: &str, resource: &str, background: bool) -> Arc<Policy> {
         let rule =
             json!({"apiGroups": ["*"], "apiVersions": [version], "resources": [resource], "operations": ["CREATE"]});
+        let (kind, metadata) = match name.split_once('/') {
+            Some((namespace, name)) => ("NamespacedValidatingPolicy", json!({"namespace": namespace, "name": name})),
+            None => ("ValidatingPolicy", json!({"name": name})),
+        };
         let object = json!({
-            "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": name},
+            "apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": metadata,
             "spec": {"matchConstraints": {"resourceRules": [rule]}, "evaluation": {"background": {"enabled": background}}},
         });
         Arc::new(Policy::compile(Document::encode(&object).unwrap().root(), &Options::default()).unwrap())
@@ -186,8 +209,10 @@ mod tests {
         let (pods, scalers) = (policy("pods", "*", "pods", true), policy("scalers", "*", "scalers", true));
         let before = plan(&[&pods], None);
         let after = plan(&[&pods, &scalers], Some(&before));
-        assert!(after.scans_alike(&before, &after.types["pods"][0]));
-        assert!(!after.scans_alike(&before, &after.types["scalers"][0]));
+        assert_eq!(after.touched_namespaces(&before, &after.types["pods"][0]), [].into());
+        assert_eq!(after.touched_namespaces(&before, &after.types["scalers"][0]), [""].into());
+        let tenant = plan(&[&pods, &policy("shop/pods", "*", "pods", true)], Some(&before));
+        assert_eq!(tenant.touched_namespaces(&before, &tenant.types["pods"][0]), ["shop"].into());
         assert_eq!(after.epoch, before.epoch);
         assert_ne!(plan(&[&pods], Some(&after)).epoch, after.epoch);
     }

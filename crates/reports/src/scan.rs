@@ -7,7 +7,6 @@ use ephor_json::{Arena, Json};
 use ephor_lookup::Lookup;
 use ephor_policy::{Operation, Origin, Request, Response, Stage};
 use ephor_runtime::discovery::Resource;
-use ephor_runtime::events::Fate;
 use ephor_runtime::lookups::{Inquiry, Writes};
 use tokio::time::Instant;
 
@@ -93,7 +92,7 @@ impl<'p> Scan<'p> {
         let arena = Arena::new();
         let request = Request::simulate(&arena, object, plural, Operation::Create, Origin::Scan);
         for response in self.responses.iter().filter(|response| is_news(&response.policy.identity().key)) {
-            controller.events.judged(&request, response, Fate::Passed);
+            controller.events.judged(&request, response);
         }
     }
 }

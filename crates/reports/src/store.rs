@@ -1,10 +1,9 @@
-//! Reads and writes PolicyReports and ClusterPolicyReports, in the shape that Kyverno gives them.
+//! Reads and writes reports, in the shape that Kyverno gives them.
 
-use ephor_api::report::{ClusterPolicyReport, PolicyReport, PolicyResult, Summary};
+use ephor_api::report::{PolicyReport, PolicyResult, Summary};
 use ephor_runtime::watch::Source;
 use http::HeaderValue;
 use http::header::ACCEPT;
-use k8s_openapi::Resource;
 use kube::Client;
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use serde::Deserialize;
@@ -16,19 +15,47 @@ pub(crate) const MANAGED: &str = "app.kubernetes.io/managed-by=kyverno";
 /// Spares the API server writing the whole report back, and us reading it.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-/// The report of one object. Both scopes have the same fields, so both are read as a [`PolicyReport`].
+/// The API group that reports are kept in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReportApi {
+    WorkingGroup,
+    OpenReports,
+}
+
+/// The report of one object. Both APIs and both scopes have the same fields, so each is read as a [`PolicyReport`].
 pub(crate) struct Store<'a> {
     pub(crate) client: &'a Client,
+    pub(crate) api: ReportApi,
     pub(crate) subject: &'a Subject,
 }
 
 #[derive(Deserialize)]
 struct Written {
-    metadata: ObjectMeta,
+    metadata: Version,
 }
 
-pub(crate) fn source(namespaced: bool) -> Source {
-    if namespaced { Source::of::<PolicyReport>() } else { Source::of::<ClusterPolicyReport>() }
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+impl ReportApi {
+    pub(crate) fn source(self, namespaced: bool) -> Source {
+        let [group, version, kind, plural] = self.names(namespaced);
+        Source::new(group, version, kind, plural)
+    }
+
+    fn names(self, namespaced: bool) -> [&'static str; 4] {
+        match (self, namespaced) {
+            (Self::WorkingGroup, true) => ["wgpolicyk8s.io", "v1alpha2", "PolicyReport", "policyreports"],
+            (Self::WorkingGroup, false) => {
+                ["wgpolicyk8s.io", "v1alpha2", "ClusterPolicyReport", "clusterpolicyreports"]
+            }
+            (Self::OpenReports, true) => ["openreports.io", "v1alpha1", "Report", "reports"],
+            (Self::OpenReports, false) => ["openreports.io", "v1alpha1", "ClusterReport", "clusterreports"],
+        }
+    }
 }
 
 /// Whether everything beside the results is as [`Store::write`] leaves it.
@@ -60,7 +87,7 @@ impl Store<'_> {
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         request.extensions_mut().insert(if stored.is_some() { "replace" } else { "create" });
         let written: Written = self.client.request(request).await?;
-        Ok(written.metadata.resource_version.unwrap_or_default())
+        Ok(written.metadata.resource_version)
     }
 
     /// Deletes `stored` unless it has changed since.
@@ -74,7 +101,7 @@ impl Store<'_> {
     }
 
     fn source(&self) -> Source {
-        source(!self.subject.namespace.is_empty()).within(&self.subject.namespace)
+        self.api.source(!self.subject.namespace.is_empty()).within(&self.subject.namespace)
     }
 
     /// Labels and annotations that others put on the report stay.
@@ -104,8 +131,8 @@ impl Store<'_> {
         if let (Some(scope), false) = (scope.as_object_mut(), namespace.is_empty()) {
             scope.insert("namespace".into(), json!(namespace));
         }
-        let kind = if namespace.is_empty() { ClusterPolicyReport::KIND } else { PolicyReport::KIND };
-        let api_version = PolicyReport::API_VERSION;
+        let [group, version, kind, _] = self.api.names(!namespace.is_empty());
+        let api_version = &format!("{group}/{version}");
         serde_json::to_vec(&Body { api_version, kind, metadata, scope, summary: Summary::of(results), results })
     }
 }

@@ -9,6 +9,7 @@ use ephor_json::{Document, Json};
 use tokio::sync::{mpsc, oneshot};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::backlog::Ticket;
 use crate::dependencies::Dependency;
 use crate::plan::ObjectType;
 
@@ -19,6 +20,7 @@ pub(crate) enum Work {
     Object {
         object: Document,
         listed: bool,
+        waiting: Ticket,
     },
     ObjectGone {
         uid: Box<str>,

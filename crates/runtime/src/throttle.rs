@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const LONGEST_INTERVAL: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug)]
-pub(crate) struct Throttle {
+pub struct Throttle {
     interval: Duration,
     burst: Duration,
     full_at: Instant,
@@ -16,13 +16,13 @@ pub(crate) struct Throttle {
 
 impl Throttle {
     /// A rate of zero or less is unlimited.
-    pub(crate) fn new(per_second: f64, burst: u32) -> Self {
+    pub fn new(per_second: f64, burst: u32) -> Self {
         let interval = Duration::try_from_secs_f64(per_second.recip()).unwrap_or_default().min(LONGEST_INTERVAL);
         Throttle { interval, burst: interval * burst.saturating_sub(1), full_at: Instant::now() }
     }
 
     /// Takes a token, or says how long to wait for one. A caller that gives up has taken nothing.
-    pub(crate) fn take(&mut self, now: Instant) -> Result<(), Duration> {
+    pub fn take(&mut self, now: Instant) -> Result<(), Duration> {
         let wait = self.full_at.saturating_duration_since(now).saturating_sub(self.burst);
         if !wait.is_zero() {
             return Err(wait);
@@ -37,7 +37,7 @@ impl Throttle {
         }
     }
 
-    pub(crate) fn is_full(&self, now: Instant) -> bool {
+    pub fn is_full(&self, now: Instant) -> bool {
         self.full_at <= now
     }
 }

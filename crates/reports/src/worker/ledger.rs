@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::backlog::{Queue, Ticket};
 use crate::dependencies::Dependency;
 use crate::results::Digest;
 use crate::work::{Listed, Subject};
@@ -17,6 +18,8 @@ pub(super) struct Ledger {
     /// By UID. An object without results, dependencies or report has no entry.
     entries: HashMap<Box<str>, Box<Entry>>,
     due: BTreeSet<(Instant, Box<str>)>,
+    /// Holds every entry's dependencies, so that most changes need no pass over the entries.
+    dependencies: HashSet<Dependency>,
 }
 
 pub(super) struct Entry {
@@ -26,6 +29,8 @@ pub(super) struct Entry {
     /// Attempts in a row that failed, or whose lookups did.
     pub(super) failures: u8,
     due: Option<Instant>,
+    /// Held from the first time that another look is due until none is.
+    waiting: Option<Ticket>,
 }
 
 /// The last evaluation.
@@ -61,6 +66,10 @@ impl Entry {
     pub(super) fn scanned_results(&self) -> Digest {
         self.scanned.as_ref().map_or(Digest::EMPTY, |scanned| scanned.results)
     }
+
+    fn dependencies(&self) -> &[Dependency] {
+        self.scanned.as_ref().map_or(&[], |scanned| &scanned.dependencies)
+    }
 }
 
 impl Ledger {
@@ -69,20 +78,39 @@ impl Ledger {
     }
 
     pub(super) fn entry(&mut self, subject: &Subject) -> &mut Entry {
-        let new = || Box::new(Entry { subject: subject.clone(), scanned: None, stored: None, failures: 0, due: None });
+        let new = || {
+            let subject = subject.clone();
+            Box::new(Entry { subject, scanned: None, stored: None, failures: 0, due: None, waiting: None })
+        };
         self.entries.entry(subject.uid.clone()).or_insert_with(new)
     }
 
-    /// Drops the entry if nothing in it is worth remembering.
+    /// Gives the digest of the scan before this one.
+    pub(super) fn record(&mut self, subject: &Subject, scanned: Scanned) -> Digest {
+        self.dependencies.extend(&scanned.dependencies);
+        self.entry(subject).scanned.replace(scanned).map_or(Digest::EMPTY, |before| before.results)
+    }
+
+    /// No further look is needed for whatever has happened so far.
+    pub(super) fn cancel_look(&mut self, uid: &str) {
+        if let Some(time) = self.get(uid).and_then(|entry| entry.due.take()) {
+            self.due.remove(&(time, uid.into()));
+        }
+    }
+
+    /// Drops what is no longer worth remembering of an entry.
     pub(super) fn tidy(&mut self, uid: &str) {
-        if self.entries.get(uid).is_some_and(|entry| is_blank(entry)) {
-            self.entries.remove(uid);
+        match self.get(uid) {
+            Some(entry) if is_blank(entry) => drop(self.entries.remove(uid)),
+            Some(entry) if entry.due.is_none() => entry.waiting = None,
+            _ => {}
         }
     }
 
     pub(super) fn look_again(&mut self, uid: &str, after: Duration) {
         let Some(entry) = self.entries.get_mut(uid) else { return };
         let time = Instant::now() + after;
+        entry.waiting.get_or_insert_with(|| Queue::Objects.join());
         if entry.due.is_none_or(|due| time < due) {
             if let Some(later) = entry.due.replace(time) {
                 self.due.remove(&(later, uid.into()));
@@ -112,8 +140,10 @@ impl Ledger {
     /// Goes through every entry, and has another look at those for which `visit` is true.
     pub(super) fn sweep(&mut self, mut visit: impl FnMut(&mut Entry) -> bool) {
         let mut wanted = Vec::new();
+        self.dependencies.clear();
         self.entries.retain(|uid, entry| {
             let again = visit(entry);
+            self.dependencies.extend(entry.dependencies());
             wanted.extend(again.then(|| uid.clone()));
             again || !is_blank(entry)
         });
@@ -121,9 +151,9 @@ impl Ledger {
     }
 
     pub(super) fn dependencies_changed(&mut self, changed: &HashSet<Dependency>) {
-        self.sweep(|entry| {
-            entry.scanned.iter().flat_map(|scanned| &scanned.dependencies).any(|one| changed.contains(one))
-        });
+        if !self.dependencies.is_disjoint(changed) {
+            self.sweep(|entry| entry.dependencies().iter().any(|one| changed.contains(one)));
+        }
     }
 
     pub(super) fn list_begins(&mut self, listed: &Listed) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ephor_api::report::PolicyReport;
 use ephor_json::Json;
+use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -55,7 +56,7 @@ impl Worker {
 
     async fn take(&mut self, work: Work) {
         match work {
-            Work::Object { object, listed } => {
+            Work::Object { object, listed, waiting: _waiting } => {
                 let subject = Subject::of(object.root());
                 if self.wants(&subject, object.root(), listed) {
                     self.reconcile(&subject, Known::Object(object.root()), &[]).await;
@@ -65,6 +66,9 @@ impl Worker {
             Work::ObjectGone { uid } => {
                 if let Some(entry) = self.ledger.get(&uid) {
                     entry.scanned = None;
+                    if entry.stored.is_none() {
+                        self.ledger.cancel_look(&uid);
+                    }
                     self.ledger.tidy(&uid);
                 }
             }
@@ -81,13 +85,19 @@ impl Worker {
     }
 
     fn wants(&mut self, subject: &Subject, object: Json<'_>, listed: bool) -> bool {
-        let entry = self.ledger.get(&subject.uid);
+        let (plan, entry) = (self.plan(), self.ledger.get(&subject.uid));
+        if subject.uid.is_empty() {
+            return false;
+        }
         if listed {
-            return self.controller.flags.background_scan || entry.is_some();
+            let is_new = |object_type| plan.scanned_at(object_type, last_written(object));
+            return self.controller.flags.background_scan
+                || entry.is_some()
+                || plan.type_of(subject).map(Arc::as_ref).is_some_and(is_new);
         }
         // Status changes all the time, and is not worth a call to the outside each time.
         let costly = entry.and_then(|entry| entry.scanned.as_ref()?.costly_content);
-        !subject.uid.is_empty() && costly.is_none_or(|content| content != content_digest(object))
+        costly.is_none_or(|content| content != content_digest(object))
     }
 
     fn report_seen(&mut self, report: Json<'_>, first_list: bool) {
@@ -134,9 +144,21 @@ impl Worker {
                 !entry.is_current(Digest::EMPTY, plan.epoch)
             }
             Some(_) => entry.stored.is_some_and(|stored| stored.kept_in.is_some_and(|epoch| epoch != plan.epoch)),
-            None => false,
+            None => {
+                entry.scanned = None;
+                false
+            }
         });
     }
+}
+
+/// When the object was created or last edited. Status does not count.
+fn last_written(object: Json<'_>) -> Timestamp {
+    let managers = object.at(&["metadata", "managedFields"]).and_then(Json::as_array).unwrap_or_default();
+    let edits = managers.iter().filter(|manager| manager.text_at(&["subresource"]) != "status");
+    let times =
+        edits.map(|manager| manager.text_at(&["time"])).chain([object.text_at(&["metadata", "creationTimestamp"])]);
+    times.filter_map(|time| time.parse().ok()).max().unwrap_or_default()
 }
 
 /// Zero if it is no number, which makes every event count as news.

@@ -37,21 +37,34 @@ enum Presence {
     Gone,
 }
 
+enum Lookups {
+    Answered,
+    /// Perhaps only for now.
+    Failed,
+}
+
 impl Worker {
     /// Whether the report is now right. If not, it is tried again later.
     pub(super) async fn reconcile(&mut self, subject: &Subject, known: Known<'_>, admitted: &[PolicyResult]) -> bool {
         let plan = self.plan();
         self.ledger.entry(subject);
+        self.ledger.cancel_look(&subject.uid);
         let outcome = match plan.type_of(subject) {
             Some(object_type) => self.scan_and_store(&plan, object_type, subject, known, admitted).await,
-            None => Ok(()),
+            None => Ok(Lookups::Answered),
         };
-        if let Err(error) = &outcome {
-            if !matches!(error, kube::Error::Api(status) if status.code == 409) {
-                let Subject { kind, namespace, name, .. } = subject;
-                tracing::warn!(%kind, %namespace, %name, error = %Causes(error), "failed to update a report; trying again");
+        let entry = self.ledger.entry(subject);
+        match &outcome {
+            Ok(Lookups::Answered) => entry.failures = 0,
+            Ok(Lookups::Failed) if entry.failures >= LOOKUP_RETRIES => {}
+            Ok(Lookups::Failed) => self.ledger.retry(&subject.uid),
+            Err(error) => {
+                if !matches!(error, kube::Error::Api(status) if status.code == 409) {
+                    let Subject { kind, namespace, name, .. } = subject;
+                    tracing::warn!(%kind, %namespace, %name, error = %Causes(error), "failed to update a report; trying again");
+                }
+                self.ledger.retry(&subject.uid);
             }
-            self.ledger.retry(&subject.uid);
         }
         self.ledger.tidy(&subject.uid);
         outcome.is_ok()
@@ -64,11 +77,11 @@ impl Worker {
         subject: &Subject,
         known: Known<'_>,
         admitted: &[PolicyResult],
-    ) -> kube::Result<()> {
+    ) -> kube::Result<Lookups> {
         let controller = std::sync::Arc::clone(&self.controller);
         let Some(version) = object_type.scanned.first() else {
             let update = Update { scanned: &[], admitted, object: Presence::Alive };
-            return self.store(plan, object_type, subject, update).await.map(drop);
+            return self.store(plan, object_type, subject, update).await.map(|_| Lookups::Answered);
         };
         let fetched = match known {
             Known::Object(_) => None,
@@ -81,19 +94,18 @@ impl Worker {
         let Some(object) = object.filter(|object| object.text_at(&["metadata", "uid"]) == &*subject.uid) else {
             self.ledger.entry(subject).scanned = None;
             let update = Update { scanned: &[], admitted: &[], object: Presence::Gone };
-            return self.store(plan, object_type, subject, update).await.map(drop);
+            return self.store(plan, object_type, subject, update).await.map(|_| Lookups::Answered);
         };
 
         let scan = Scan::of(&controller, plan, object_type, object).await?;
         let results = Digest::of(&scan.results);
-        let entry = self.ledger.entry(subject);
-        let differs = entry.scanned_results() != results;
-        entry.scanned = Some(Scanned {
+        let scanned = Scanned {
             results,
             dependencies: scan.dependencies.as_slice().into(),
             costly_content: scan.went_outside.then(|| content_digest(object)),
             unlisted: false,
-        });
+        };
+        let differs = self.ledger.record(subject, scanned) != results;
         let terminating = object.at(&["metadata", "deletionTimestamp"]).is_some();
         let stores_scans = controller.flags.policy_reports && controller.flags.aggregate_reports;
         let update = Update {
@@ -107,12 +119,7 @@ impl Worker {
                 !stores_scans || news.iter().any(|new| new == policy)
             });
         }
-        match self.ledger.entry(subject) {
-            entry if !scan.incomplete => entry.failures = 0,
-            entry if entry.failures < LOOKUP_RETRIES => self.ledger.retry(&subject.uid),
-            _ => {}
-        }
-        Ok(())
+        Ok(if scan.incomplete { Lookups::Failed } else { Lookups::Answered })
     }
 
     /// Gives the policies whose results were new to the report.
@@ -131,7 +138,8 @@ impl Worker {
         if settled || !self.controller.flags.aggregate_reports {
             return Ok(Vec::new());
         }
-        let store = Store { client: self.controller.process.client(), subject };
+        let store =
+            Store { client: self.controller.process.client(), api: self.controller.flags.report_api(), subject };
         // A first attempt at a new report needs no read. If one exists after all, the create fails and the next reads it.
         let stored = if entry.stored.is_some() || entry.failures > 0 { store.read().await? } else { None };
         let old = stored.as_ref().map_or(&[][..], |stored| &stored.results);
