@@ -62,6 +62,7 @@ fn values_reach_the_objects() -> Result<()> {
             "--allowedResults=fail\"",
         ),
         ("reportsController: {featuresOverride: {backgroundScan: {enabled: false}}}", REPORTS, ARGS, "Scan=false"),
+        ("openreports: {enabled: true}", REPORTS, ARGS, "--openreportsEnabled=true"),
         ("admissionController: {replicas: 3}", budget, "/spec", r#""minAvailable":1"#),
         (
             "admissionController: {podDisruptionBudget: {enabled: true, minAvailable: null, maxUnavailable: 0}}",

@@ -1,4 +1,4 @@
-//! The chart, rendered as the release `kyverno` with PolicyExceptions turned on.
+//! The chart, rendered as the release `kyverno` with PolicyExceptions turned on and the CRDs of openreports.io.
 
 use std::process::Command;
 
@@ -24,6 +24,7 @@ impl Chart {
         let mut helm = Command::new(find_program(sandbox, "helm")?);
         helm.args(["template", "kyverno", "--namespace", NAMESPACE, "--kube-version=1.34.0"]);
         helm.arg("--set=features.policyExceptions.enabled=true,features.policyExceptions.namespace=*");
+        helm.arg("--set=openreports.installCrds=true");
         helm.arg(project_root().join("deploy/charts/ephor")).env("KUBECONFIG", "/dev/null");
         Ok(Self(parse(&sandbox.output(&mut helm)?).context("failed to read the rendered chart")?))
     }

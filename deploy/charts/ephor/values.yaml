@@ -35,6 +35,12 @@ crds:
   annotations: {}
   customLabels: {}
 
+openreports:
+  # Writes the reports of openreports.io in place of those of wgpolicyk8s.io.
+  enabled: false
+  # Installs its two CRDs. Leave this off if something else in the cluster does.
+  installCrds: false
+
 rbac:
   roles:
     # Lets the built-in `admin` and `view` roles reach policies and reports.

@@ -2,6 +2,9 @@
 - apiGroups: [wgpolicyk8s.io]
   resources: [policyreports, clusterpolicyreports]
   verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [openreports.io]
+  resources: [reports, clusterreports]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [reports.kyverno.io]
   resources: [ephemeralreports, clusterephemeralreports]
   verbs: [get, list, watch, delete]
@@ -25,6 +28,7 @@
 {{- $_ := set $c "flags" (dict
   "aggregateReports" $c.features.aggregateReports.enabled
   "policyReports" $c.features.policyReports.enabled
+  "openreportsEnabled" .Values.openreports.enabled
   "backgroundScan" $c.features.backgroundScan.enabled
   "backgroundScanWorkers" $c.features.backgroundScan.backgroundScanWorkers
   "backgroundScanInterval" $c.features.backgroundScan.backgroundScanInterval
