@@ -6,4 +6,5 @@ mod admission;
 mod chart;
 mod crds;
 mod examples;
+mod lookups;
 mod reports;
