@@ -27,11 +27,13 @@ fn rendered(values: &str, object: &str, pointer: &str) -> Result<Value> {
 
 const ADMISSION: &str = "Deployment/kyverno-admission-controller";
 const REPORTS: &str = "Deployment/kyverno-reports-controller";
+const POD: &str = "/spec/template/spec";
 const ARGS: &str = "/spec/template/spec/containers/0/args";
 
 #[test]
 fn values_reach_the_objects() -> Result<()> {
     let budget = "PodDisruptionBudget/kyverno-admission-controller";
+    let cert_manager = "admissionController: {certManager: {enabled: true}}";
     let own_namespace = r#"{\"key\":\"kubernetes.io/metadata.name\",\"operator\":\"NotIn\",\"values\":[\"policy\"]}"#;
     let copied_filters = r#"config: {resourceFilters: [
         '[Lease,{{ include "kyverno.namespace" . }},*]',
@@ -71,6 +73,37 @@ fn values_reach_the_objects() -> Result<()> {
             r#""maxUnavailable":0"#,
         ),
         ("cleanupController: {replicas: 2}", "Job/kyverno-hook-pre-delete", ARGS, "--uninstall"),
+        ("reportsController: {extraArgs: {policyReports: false}}", REPORTS, ARGS, r#""--policyReports=false"]"#),
+        ("reportsController: {image: {repository: kyverno/reports-controller}}", REPORTS, POD, "ephor/ephor-reports:"),
+        (cert_manager, ADMISSION, ARGS, "--disableCertManagerController=true"),
+        (
+            cert_manager,
+            "Certificate/kyverno-admission-controller-tls",
+            "/spec",
+            "kyverno-svc.policy.svc.kyverno-tls-pair",
+        ),
+        (
+            "admissionController: {createSelfSignedCert: true}",
+            "Secret/kyverno-svc.policy.svc.kyverno-tls-ca",
+            "/data",
+            "tls.crt",
+        ),
+        ("admissionController: {autoscaling: {enabled: true, minReplicas: 2}}", budget, "/spec", r#""minAvailable":1"#),
+        (
+            "reportsController: {serviceMonitor: {enabled: true, namespace: watch, additionalLabels: {by: us}}}",
+            "ServiceMonitor/kyverno-reports-controller",
+            "/metadata",
+            r#""namespace":"watch""#,
+        ),
+        ("global: {caCertificates: {volume: {hostPath: {path: /roots}}}}", REPORTS, POD, r#"{"path":"/roots"}"#),
+        (
+            "reportsController: {rbac: {serviceAccount: {automountServiceAccountToken: false}}}",
+            REPORTS,
+            POD,
+            r#""serviceAccountToken":{"expirationSeconds":3600"#,
+        ),
+        ("grafana: {enabled: true}", "ConfigMap/kyverno-grafana-grafana", "/data", r#"namespace=\\\"policy"#),
+        ("prometheusRule: {enabled: true, spec: [{alert: Mine}]}", "PrometheusRule/kyverno", "/spec/groups/1", "Mine"),
     ] {
         let found = rendered(values, object, pointer)?.to_string();
         assert!(found.contains(holds), "with {values}, {object} has {found}");
@@ -84,7 +117,11 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("kube-system", "{}", "a namespace of its own"),
         ("policy", "admissionController: {replicas: 0}", "at least 1 replica"),
         ("policy", "reportsController: {replicas: 2, podDisruptionBudget: {maxUnavailable: 1}}", "set one to null"),
-        ("policy", "admissionController: {certManager: {enabled: true}}", "not built yet"),
+        ("policy", "admissionController: {certManager: {enabled: true}, createSelfSignedCert: true}", "turn one off"),
+        ("policy", "reportsServer: {enabled: true}", "reportsServer.enabled: Ephor keeps reports"),
+        ("policy", "reportsController: {profiling: {port: 1}}", "reportsController.profiling.port: it profiles"),
+        ("policy", "reportsController: {featuresOverride: {tuf: {enabled: true}}}", "featuresOverride.tuf.enabled"),
+        ("policy", "features: {deferredLoading: {enabled: false}}", "features.deferredLoading.enabled"),
         ("policy", "config: {create: false}", "config.name must name"),
         ("policy", "config: {webhooks: [{}]}", "one object, not a list"),
     ] {

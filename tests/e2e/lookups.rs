@@ -22,7 +22,8 @@ fn assert_reads(namespace: &Objects, mut entry: Value, expected: &str) -> Result
         },
     });
     let spec = json!({"background": false, "rules": [rule]});
-    let policy = json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "show"}, "spec": spec});
+    let policy =
+        json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "show"}, "spec": spec});
     namespace.apply(&policy.to_string())?;
     eventually(expected, || {
         // The denial is YAML, whose lines are folded.
@@ -63,7 +64,8 @@ fn service() -> Result<(String, mpsc::Receiver<String>)> {
 #[test]
 fn calls_are_answered_within_their_bounds_and_no_token_reaches_a_service() -> Result<()> {
     let cluster = Story::begin()?;
-    let _admission = cluster.admission(&["--httpBlocklist=", "--apiCallTimeout=2s", "--maxAPICallResponseLength=50000"])?;
+    let _admission =
+        cluster.admission(&["--httpBlocklist=", "--apiCallTimeout=2s", "--maxAPICallResponseLength=50000"])?;
     let namespace = cluster.scratch_namespace()?;
     namespace.apply(
         "{apiVersion: v1, kind: ConfigMap, data: {size: small}, \

@@ -1,5 +1,5 @@
 # Values have the names and meanings of Kyverno's chart, so an existing values file can be kept.
-# After an install, Helm lists the values that ask for something Ephor does not have yet.
+# Those that do nothing here are in files/unsupported.yaml: they are accepted at their defaults, and else refused.
 
 # Objects are named after `kyverno`, so that an upgrade takes over those of a Kyverno release.
 nameOverride: ~
@@ -10,6 +10,8 @@ customLabels: {}
 # Pull Secrets to create, as `name: {registry, username, password}`, and the names of ones that exist.
 imagePullSecrets: {}
 existingImagePullSecrets: []
+apiVersionOverride:
+  podDisruptionBudget: ~
 
 # Fallbacks for every Pod.
 global:
@@ -26,6 +28,15 @@ global:
   resyncPeriod: 15m
   # Refresh discovery as soon as a CRD changes. It adds the right to list and watch CRDs.
   crdWatcher: false
+  # The roots that calls to services trust: PEM text, or a volume that is one file, such as a `hostPath`.
+  caCertificates:
+    data: ~
+    volume: {}
+  # For manifests that are applied without Helm: adds the Namespace, and leaves out Helm's labels and hooks.
+  templating:
+    enabled: false
+    # The value of the label `app.kubernetes.io/version`.
+    version: ~
 
 crds:
   # The CRDs stay when the release is uninstalled, and with them every policy and report.
@@ -40,6 +51,11 @@ openreports:
   enabled: false
   # Installs its two CRDs. Leave this off if something else in the cluster does.
   installCrds: false
+
+# More metadata for the CRDs of `policies.kyverno.io`, which Kyverno has in a chart of this name.
+kyverno-api:
+  labels: {}
+  annotations: {}
 
 rbac:
   roles:
@@ -118,14 +134,39 @@ metricsConfig:
   bucketBoundaries: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 20, 25, 30]
   # By metric: `enabled`, `disabledLabelDimensions` and `bucketBoundaries`.
   metricsExposure:
-    kyverno_admission_requests_total:
-      disabledLabelDimensions: [resource_namespace]
     kyverno_admission_review_duration_seconds:
       disabledLabelDimensions: [resource_namespace]
-    kyverno_validating_policy_results_total:
-      disabledLabelDimensions: [resource_namespace, policy_namespace]
-    kyverno_validating_policy_execution_duration_seconds:
+    kyverno_policy_rule_info_total:
+      disabledLabelDimensions: [policy_namespace]
+    kyverno_policy_execution_duration_seconds: &execution
       disabledLabelDimensions: [resource_namespace, resource_request_operation]
+    kyverno_validating_policy_execution_duration_seconds: *execution
+    kyverno_mutating_policy_execution_duration_seconds: *execution
+    kyverno_generating_policy_execution_duration_seconds: *execution
+
+# A ConfigMap with the dashboard, for Grafana's sidecar.
+grafana:
+  enabled: false
+  # The ConfigMap's name is this and `-grafana`.
+  configMapName: '{{ include "ephor.fullname" . }}-grafana'
+  namespace: ~
+  annotations: {}
+  labels: {grafana_dashboard: "1"}
+  # A GrafanaDashboard too, for the Grafana operator.
+  grafanaDashboard:
+    create: false
+    folder: kyverno
+    allowCrossNamespaceImport: true
+    matchLabels: {dashboards: grafana}
+
+# A PrometheusRule with the alerts of files/alerts.yaml.
+prometheusRule:
+  enabled: false
+  namespace: ~
+  additionalLabels: {}
+  additionalAnnotations: {}
+  # More rules, or more groups of rules.
+  spec: []
 
 # A controller's `featuresOverride` changes these for it alone.
 features:
@@ -136,6 +177,8 @@ features:
   # Whether results from admission are reported.
   admissionReports:
     enabled: true
+    # No more are made while this many wait to be merged.
+    backPressureThreshold: 1000
   aggregateReports:
     enabled: true
   policyReports:
@@ -147,15 +190,27 @@ features:
     mutateExisting: true
     imageVerify: true
     generate: true
+    allowedResults: {}
   backgroundScan:
     enabled: true
     backgroundScanWorkers: 2
     backgroundScanInterval: 1h
     # Whether scans ignore `config.resourceFilters`.
     skipResourceFilters: true
-  # Whether webhooks follow the policies, rather than asking for everything.
+  # These two cannot be turned off.
   autoUpdateWebhooks:
     enabled: true
+  deferredLoading:
+    enabled: true
+  # These four have no effect yet. Policies are enforced by the webhooks, whatever they say.
+  generateValidatingAdmissionPolicy:
+    enabled: false
+  generateMutatingAdmissionPolicy:
+    enabled: false
+  validatingAdmissionPolicyReports:
+    enabled: false
+  mutatingAdmissionPolicyReports:
+    enabled: false
   # Keeps Nodes and CertificateSigningRequests away from webhooks that fail closed.
   excludeBootstrapResources:
     enabled: false
@@ -209,6 +264,9 @@ admissionController:
       serviceAccount:
         name: ~
         annotations: {}
+        # False mounts a token with the lifetime and the audience below instead.
+        automountServiceAccountToken: true
+        projectedServiceAccountToken: {expirationSeconds: 3600, audience: ""}
       # More RBAC rules, for kinds that policies match or look up.
       coreClusterRole:
         extraResources: []
@@ -247,6 +305,29 @@ admissionController:
       nodePort: ~
       annotations: {}
       trafficDistribution: ~
+    serviceMonitor:
+      enabled: false
+      namespace: ~
+      additionalLabels: {}
+      additionalAnnotations: {}
+      interval: 30s
+      scrapeTimeout: 25s
+      # Scrapes over HTTPS, for a mesh that puts TLS in front of the Pod.
+      secure: false
+      tlsConfig: {}
+      relabelings: []
+      metricRelabelings: []
+    # Replaces `global.caCertificates`.
+    caCertificates:
+      data: ~
+      volume: {}
+    # Gives the controller a priority level of its own in the API server.
+    apiPriorityAndFairness: false
+    priorityLevelConfigurationSpec:
+      type: Limited
+      limited:
+        nominalConcurrencyShares: 10
+        limitResponse: {type: Queue, queuing: {queueLengthLimit: 50}}
     networkPolicy:
       enabled: false
       # Who may reach the controller's ports. Empty means anyone.
@@ -276,11 +357,33 @@ admissionController:
     # More flags, as `name: value`.
     extraArgs: {}
     extraEnvVars: []
+  # The same as `container.extraArgs`, which wins.
+  extraArgs: {}
   extraInitContainers: []
   extraContainers: []
   crdWatcher: false
   # `RSA`, `ECDSA` or `Ed25519`.
   tlsKeyAlgorithm: RSA
+  # By default the controller makes and renews its certificates. With this, Helm makes new ones at each upgrade.
+  createSelfSignedCert: false
+  # With this, cert-manager does.
+  certManager: &certManager
+    enabled: false
+    # False has `issuerRef` sign the CA.
+    createSelfSignedIssuer: true
+    issuerRef: {name: "", kind: ClusterIssuer, group: cert-manager.io}
+    algorithm: RSA
+    size: 2048
+    ca: {duration: 87600h, renewBefore: 720h}
+    tls: {duration: 8760h, renewBefore: 720h}
+  # A HorizontalPodAutoscaler, in place of `replicas`.
+  autoscaling:
+    enabled: false
+    minReplicas: 1
+    maxReplicas: 10
+    targetCPUUtilizationPercentage: 80
+    targetMemoryUtilizationPercentage: ~
+    behavior: {}
   webhookServer:
     port: 9443
   service:
@@ -336,6 +439,9 @@ webhooksCleanup:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
   securityContext: *restricted
+  serviceAccount:
+    automountServiceAccountToken: true
+    projectedServiceAccountToken: {expirationSeconds: 3600, audience: ""}
   podSecurityContext: {}
   podLabels: {}
   podAnnotations: {}

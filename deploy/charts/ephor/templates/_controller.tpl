@@ -20,6 +20,8 @@ What every controller has. A controller's own file starts a dict with `root` and
 {{- $_ := set . "account" ($values.rbac.serviceAccount.name | default $name) }}
 {{- $_ := set . "features" (mergeOverwrite (deepCopy .root.Values.features) ($values.featuresOverride | default dict)) }}
 {{- $_ := set . "watchesCrds" (or $values.crdWatcher .root.Values.global.crdWatcher | default false) }}
+{{- $ownRoots := or ($values.caCertificates).data ($values.caCertificates).volume }}
+{{- $_ := set . "roots" ($ownRoots | empty | ternary .root.Values.global.caCertificates $values.caCertificates) }}
 {{- $_ := set . "ports" list }}
 {{- $_ := set . "env" dict }}
 {{- if and (not $values.rbac.create) (not $values.rbac.serviceAccount.name) }}
@@ -29,12 +31,20 @@ What every controller has. A controller's own file starts a dict with `root` and
 
 {{- define "ephor.controller" }}
 {{- $_ := set . "ports" (append .ports (dict "name" "metrics-port" "containerPort" .values.metering.port "protocol" "TCP")) }}
+{{- if (.values.certManager).enabled }}{{ $_ := set .flags "disableCertManagerController" true }}{{ end }}
 {{- include "ephor.deployment" . }}
 {{- if .values.rbac.create }}{{ include "ephor.rbac" . }}{{ end }}
 {{- if .values.metricsService.create }}
 {{- include "ephor.service" (list . .metricsService .values.metricsService (dict "name" "metrics-port")) }}
 {{- end }}
-{{- if or .values.podDisruptionBudget.enabled (gt (int .values.replicas) 1) }}{{ include "ephor.budget" . }}{{ end }}
+{{- $scales := (.values.autoscaling).enabled }}
+{{- $fewest := $scales | empty | ternary .values.replicas (.values.autoscaling).minReplicas }}
+{{- if or .values.podDisruptionBudget.enabled (gt (int $fewest) 1) }}{{ include "ephor.budget" . }}{{ end }}
+{{- if $scales }}{{ include "ephor.autoscaler" . }}{{ end }}
+{{- if (.values.serviceMonitor).enabled }}{{ include "ephor.serviceMonitor" . }}{{ end }}
+{{- if .values.apiPriorityAndFairness }}{{ include "ephor.flowControl" . }}{{ end }}
+{{- if .roots.data }}{{ include "ephor.roots" . }}{{ end }}
+{{- if .env.KYVERNO_SVC }}{{ include "ephor.certificates" . }}{{ end }}
 {{- if .values.networkPolicy.enabled }}{{ include "ephor.networkPolicy" . }}{{ end }}
 {{- end }}
 
@@ -50,7 +60,7 @@ metadata:
   labels: {{- merge (fromYaml $labels) ($values.labels | default dict) | toYaml | nindent 4 }}
   {{- include "ephor.fields" (pick $values "annotations") | nindent 2 }}
 spec:
-  {{- if not (kindIs "invalid" $values.replicas) }}
+  {{- if not (or (kindIs "invalid" $values.replicas) ($values.autoscaling).enabled) }}
   {{- if lt (int $values.replicas) 1 }}{{ fail (printf "the %s needs at least 1 replica" .component) }}{{ end }}
   replicas: {{ int $values.replicas }}
   {{- end }}
@@ -95,7 +105,7 @@ spec:
 {{- fail (printf "the %s's podDisruptionBudget has both minAvailable and maxUnavailable; set one to null" .component) }}
 {{- end }}
 ---
-apiVersion: policy/v1
+apiVersion: {{ .root.Values.apiVersionOverride.podDisruptionBudget | default "policy/v1" }}
 kind: PodDisruptionBudget
 metadata: {{- include "ephor.metadata" (list . .name nil) | nindent 2 }}
 spec:

@@ -39,9 +39,12 @@ app.kubernetes.io/part-of: {{ include "ephor.fullname" .root | quote }}
 {{- define "ephor.labels" -}}
 {{- $chart := .root.Chart }}
 {{- $labels := include "ephor.selector" . | fromYaml }}
+{{- $templating := .root.Values.global.templating }}
+{{- $_ := set $labels "app.kubernetes.io/version" ($templating.version | default $chart.Version | toString | replace "+" "_") }}
+{{- if not $templating.enabled }}
 {{- $_ := set $labels "app.kubernetes.io/managed-by" .root.Release.Service }}
-{{- $_ := set $labels "app.kubernetes.io/version" ($chart.Version | replace "+" "_") }}
 {{- $_ := set $labels "helm.sh/chart" (printf "%s-%s" $chart.Name $chart.Version | replace "+" "_") }}
+{{- end }}
 {{- with .name }}{{ $_ := set $labels "app.kubernetes.io/name" . }}{{ end }}
 {{- merge $labels (.root.Values.customLabels | default dict) | toYaml }}
 {{- end }}
@@ -55,6 +58,14 @@ labels: {{- include "ephor.labels" $owner | nindent 2 }}
 {{- with index . 2 }}
 annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{/* The same for an object that another tool looks for. Takes a list: owner, name, namespace, labels, annotations. */}}
+{{- define "ephor.foreignMetadata" -}}
+{{- $metadata := include "ephor.metadata" (list (index . 0) (index . 1) (index . 4)) | fromYaml }}
+{{- with index . 2 }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- $_ := merge $metadata.labels (index . 3 | default dict) }}
+{{- toYaml $metadata }}
 {{- end }}
 
 {{/* Writes the entries of a dict that are not empty. */}}

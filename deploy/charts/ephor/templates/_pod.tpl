@@ -6,9 +6,12 @@
 {{- $pullSecrets := $values.imagePullSecrets | default $global.imagePullSecrets | default list }}
 {{- range concat (keys .root.Values.imagePullSecrets | sortAlpha) .root.Values.existingImagePullSecrets }}
 {{- $pullSecrets = append $pullSecrets (dict "name" .) }}
-{{- end -}}
+{{- end }}
+{{- $volumes := $values.extraVolumes | default list }}
+{{- $own := include "ephor.ownVolumes" . | fromYaml }}
+{{- range $name, $volume := $own }}{{ $volumes = append $volumes (set $volume.source "name" $name) }}{{ end -}}
 serviceAccountName: {{ .account }}
-automountServiceAccountToken: true
+automountServiceAccountToken: {{ not (hasKey $own "ephor-token") }}
 {{ include "ephor.fields" (merge (pick $values "hostNetwork" "dnsPolicy" "dnsConfig" "topologySpreadConstraints") (dict
   "imagePullSecrets" (uniq $pullSecrets)
   "priorityClassName" ($values.priorityClassName | default $global.priorityClassName)
@@ -17,8 +20,34 @@ automountServiceAccountToken: true
   "affinity" (include "ephor.affinity" . | fromYaml)
   "securityContext" $values.podSecurityContext
   "initContainers" $values.extraInitContainers
-  "volumes" $values.extraVolumes
+  "volumes" $volumes
 )) }}
+{{- end }}
+
+{{/* The volumes that values ask for, by name: each with its `source` and its `mount`. */}}
+{{- define "ephor.ownVolumes" -}}
+{{- $account := (.values.rbac).serviceAccount | default .values.serviceAccount | default dict }}
+{{- if not (dig "automountServiceAccountToken" true $account) }}
+ephor-token:
+  mount: {mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+  source:
+    projected:
+      sources:
+        - serviceAccountToken:
+            path: token
+            {{- include "ephor.fields" $account.projectedServiceAccountToken | nindent 12 }}
+        - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+        - downwardAPI: {items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]}
+{{- end }}
+{{- if (.roots).data }}
+ca-certificates:
+  mount: {mountPath: /etc/ssl/certs/ca-certificates.crt, subPath: ca-certificates.crt, readOnly: true}
+  source: {configMap: {name: {{ .name }}-ca-certificates}}
+{{- else if (.roots).volume }}
+ca-certificates:
+  mount: {mountPath: /etc/ssl/certs/ca-certificates.crt, readOnly: true}
+  source: {{ toJson .roots.volume }}
+{{- end }}
 {{- end }}
 
 {{- define "ephor.affinity" -}}
@@ -39,11 +68,16 @@ automountServiceAccountToken: true
 {{- define "ephor.container" -}}
 {{- $image := .container.image }}
 {{- $registry := $image.registry | default .root.Values.global.image.registry | default $image.defaultRegistry }}
-{{- $path := list $registry $image.repository | compact | join "/" -}}
+{{- /* A copy of Kyverno's values names its images, which have no tag of this chart. */}}
+{{- $isKyvernos := has $image.repository (list "kyverno/kyverno" (printf "kyverno/%s" .component)) }}
+{{- $repository := $isKyvernos | ternary (printf "ephor/ephor-%s" (trimSuffix "-controller" .component)) $image.repository }}
+{{- $path := list $registry $repository | compact | join "/" }}
+{{- $mounts := .values.extraVolumeMounts | default list }}
+{{- range $name, $volume := include "ephor.ownVolumes" . | fromYaml }}{{ $mounts = append $mounts (set $volume.mount "name" $name) }}{{ end -}}
 image: {{ printf "%s:%v" $path ($image.tag | default .root.Chart.AppVersion) | quote }}
 {{ include "ephor.fields" (merge (pick .container "resources" "securityContext" "lifecycle") (dict
   "imagePullPolicy" $image.pullPolicy
-  "volumeMounts" .values.extraVolumeMounts
+  "volumeMounts" $mounts
 )) }}
 env:
   - name: KYVERNO_NAMESPACE
@@ -85,7 +119,7 @@ env:
 }}
 {{- /* An empty list means "report nothing", so it is passed too. */ -}}
 - {{ printf "--enableReporting=%s" (include "ephor.chosen" (omit $features.reporting "allowedResults")) | quote }}
-{{- range list $flags .flags .container.extraArgs }}
+{{- range list $flags .flags (mergeOverwrite dict (.values.extraArgs | default dict) (.container.extraArgs | default dict)) }}
 {{- range $name, $value := . }}
 {{- /* Helm reads numbers as floats, and would print a large one with an exponent. */}}
 {{- $text := kindIs "float64" $value | ternary (toJson $value) (toString $value) }}

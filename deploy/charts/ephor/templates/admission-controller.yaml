@@ -57,7 +57,7 @@
   "dumpPayload" $c.features.dumpPayload.enabled
   "dumpPatches" $c.features.dumpPatches.enabled
   "protectManagedResources" $c.features.protectManagedResources.enabled
-  "maxAdmissionReports" ($c.features.admissionReports.backPressureThreshold | default 1000)
+  "maxAdmissionReports" $c.features.admissionReports.backPressureThreshold
 ) }}
 {{- if .Values.reportsController.enabled }}
 {{- $reports := dict "root" $ "component" "reports-controller" }}
@@ -69,7 +69,7 @@
 {{- include "ephor.service" (list $c $service $c.values.service (dict "name" "https" "appProtocol" "https")) }}
 
 {{- with .Values.webhooksCleanup }}
-{{- if .enabled }}
+{{- if and .enabled (not $.Values.global.templating.enabled) }}
 {{- /* The last admission Pod cannot be relied on to remove the webhooks: an uninstall takes its rights away as it stops. */}}
 {{- $owner := dict "root" $ "component" "hooks" }}
 {{- $pod := merge (dict "imagePullSecrets" .imagePullSecrets) . (pick $c.values "imagePullSecrets") }}

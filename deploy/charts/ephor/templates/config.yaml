@@ -24,6 +24,7 @@
   (list "Service" $c.metricsService)
   (list "PodDisruptionBudget" $c.name)
   (list "NetworkPolicy" $c.name)
+  (list "ServiceMonitor" $c.name)
 ) }}
 {{- end }}
 {{- if .Values.config.excludeKyvernoNamespace }}{{ $named = list }}{{ end }}

@@ -17,12 +17,13 @@
 {{- $labels := merge (include "ephor.labels" (dict "root" $ "component" "crds") | fromYaml) (.Values.crds.customLabels | default dict) }}
 {{- $annotations := merge (dict "helm.sh/resource-policy" "keep") (.Values.crds.annotations | default dict) }}
 {{- range $crds }}
+{{- $api := eq .spec.group "policies.kyverno.io" | ternary (index $.Values "kyverno-api") dict }}
 ---
 apiVersion: {{ .apiVersion }}
 kind: {{ .kind }}
 metadata:
   name: {{ .metadata.name }}
-  labels: {{- toYaml $labels | nindent 4 }}
-  annotations: {{- toYaml $annotations | nindent 4 }}
+  labels: {{- merge (deepCopy $labels) ($api.labels | default dict) | toYaml | nindent 4 }}
+  annotations: {{- merge (deepCopy $annotations) ($api.annotations | default dict) | toYaml | nindent 4 }}
 spec: {{ toJson .spec }}
 {{- end }}
