@@ -46,8 +46,12 @@ impl Problem {
             Stage::Generate => "generating objects",
             Stage::Delete => "deleting objects",
         };
+        Some(Self::not_built_in_cluster("spec", work))
+    }
+
+    pub(crate) fn not_built_in_cluster(field: impl Into<String>, work: &str) -> Self {
         let cause = format!("{work} in a cluster is not built yet in this version of Ephor, so it would do nothing");
-        Some(Problem { lacks_controller: true, ..Self::new(Severity::Refusal, "spec", cause) })
+        Problem { lacks_controller: true, ..Self::new(Severity::Refusal, field, cause) }
     }
 
     pub(crate) fn new(severity: Severity, field: impl Into<String>, cause: impl Into<String>) -> Self {

@@ -181,7 +181,11 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn with_operation(&self, arena: &'a Arena, operation: Operation) -> Self {
-        Request { operation, review: self.review_with(arena, "operation", Json::Str(operation.as_str())), ..*self }
+        let (mut given, verb) = (self.given, Json::Str(operation.as_str()));
+        if let (Json::Object(all), Some(Json::Object(request))) = (given.variables, given.variables.get("request")) {
+            given.variables = Json::Object(all.with(arena, "request", Json::Object(request.without(arena, "operation"))));
+        }
+        Request { operation, review: self.review_with(arena, "operation", verb), given, ..*self }
     }
 
     pub(crate) fn review_with(&self, arena: &'a Arena, key: &'a str, value: Json<'a>) -> Json<'a> {

@@ -1,6 +1,6 @@
 //! Extends rules on Pods to the controllers that make Pods, so that a bad Deployment is refused and not only its Pods.
 
-use ephor_api::classic::{self as api, MatchResources, ResourceDescription, Rule};
+use ephor_api::classic::{self as api, AutogenStatus, MatchResources, ResourceDescription, Rule};
 use serde_json::{Value, json};
 
 use crate::matcher::KindPattern;
@@ -66,6 +66,19 @@ pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<(usize,
         }
     }
     Ok(derived)
+}
+
+/// `status.autogen` as JSON text. As in Kyverno, each `match` and `exclude` has `resources`, even if it is empty.
+pub(super) fn status(derived: Vec<(usize, Rule)>) -> Result<String, serde_json::Error> {
+    let mut status = serde_json::to_value(AutogenStatus { rules: derived.into_iter().map(|(_, rule)| rule).collect() })?;
+    for rule in status.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
+        for key in ["match", "exclude"] {
+            if let Some(Value::Object(block)) = rule.get_mut(key) {
+                block.entry("resources").or_insert_with(|| json!({}));
+            }
+        }
+    }
+    Ok(status.to_string())
 }
 
 /// One rule that cannot be carried over to a template turns autogen off for the whole policy.

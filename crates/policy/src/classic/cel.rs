@@ -71,6 +71,13 @@ impl CelValidation {
             || tests.any(|program| program.reads().requester)
     }
 
+    /// Each expression that does not compile: its list in the rule, its position, and the cause.
+    pub(super) fn faults(&self) -> impl Iterator<Item = (&'static str, usize, &str)> {
+        let checks = faults(self.checks.iter().map(|check| &check.test));
+        let checks = checks.map(|(index, cause)| ("validate.cel.expressions", index, cause));
+        faults(&self.conditions).map(|(index, cause)| ("celPreconditions", index, cause)).chain(checks)
+    }
+
     /// Runs once for each parameter; the first that does not pass decides.
     pub(super) fn run<'p>(&'p self, run: &Run<'_>) -> Result<(Outcome, Cow<'p, str>), Needed> {
         let params = match &self.params {
@@ -118,10 +125,18 @@ impl MatchConditions {
         any_needs_requester(&self.0)
     }
 
+    pub(super) fn faults(&self) -> impl Iterator<Item = (usize, &str)> {
+        faults(&self.0)
+    }
+
     pub(super) fn hold(&self, scene: Scene<'_>) -> Result<bool, Halt> {
         let inputs = inputs(Scene { request: scene.original, ..scene });
         all_hold(&self.0, &mut Evaluation::new(scene.arena, scene.answers, &self.1, inputs))
     }
+}
+
+fn faults<'t>(tests: impl IntoIterator<Item = &'t Test>) -> impl Iterator<Item = (usize, &'t str)> {
+    tests.into_iter().enumerate().filter_map(|(index, test)| Some((index, test.0.as_ref().err()?.as_str())))
 }
 
 fn inputs(scene: Scene<'_>) -> Inputs<'_> {

@@ -8,7 +8,7 @@ use ephor_json::{Json, MAX_DEPTH};
 use super::scope::Scope;
 use super::source::Source;
 use super::template;
-use super::variables::merge;
+use super::variables::{is_given, merge};
 
 #[derive(Debug, Default)]
 pub(super) struct Context(Vec<Entry>);
@@ -132,7 +132,12 @@ impl Entry {
 
     /// `None` if there is no such source here.
     fn fetch<'a>(&'a self, source: &'a Source, scope: Scope<'_, 'a>) -> Result<Option<Json<'a>>, Error> {
-        let value = match source.fetch(&self.name, scope)? {
+        let fetched = match source.fetch(&self.name, scope) {
+            // A test that gives the entry's value need not give the variables in its source too.
+            Err(Error::Load(_)) if !scope.run.impaired.get() && is_given(scope.run, self.root()) => return Ok(None),
+            fetched => fetched?,
+        };
+        let value = match fetched {
             Ok(Some(value)) => value,
             Ok(None) => return Ok(None),
             Err(cause) => {

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use ephor_api::classic::{self as api, AutogenStatus, PolicySpec, RuleCount};
+use ephor_api::classic::{self as api, PolicySpec, RuleCount};
 use ephor_jmespath::Template;
 use ephor_json::Json;
 
@@ -53,8 +53,7 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
         add_rule(policy, &spec, index, source, gate.clone());
     }
     policy.webhooks = super::webhook::build(&spec, derived.iter().map(|(_, rule)| rule));
-    let status = AutogenStatus { rules: derived.into_iter().map(|(_, rule)| rule).collect() };
-    policy.autogen_status = serde_json::to_string(&status).map_err(fault)?.into();
+    policy.autogen_status = autogen::status(derived).map_err(fault)?.into();
     Ok(())
 }
 

@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 
 use ephor_api::classic as api;
-use ephor_jmespath::{Error, Template};
+use ephor_jmespath::{Error, Limit, Template};
 use ephor_json::{Arena, Json, Object};
 use ephor_lookup::{Failure, HttpCall, Lookup, Method, Miss};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::context::unsubstituted;
 use super::scope::Scope;
 use super::{as_text, template};
+
+/// What would end a path or a parameter. A `/` stays, since a variable may hold a group and a version.
+const IN_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'&').add(b';').add(b'?').add(b'\\');
+const IN_HOST: &AsciiSet = &IN_PATH.add(b'/').add(b'@');
 
 #[derive(Debug)]
 pub(super) enum Source {
@@ -101,6 +105,27 @@ impl<'a> Fetch<'_, 'a> {
         })
     }
 
+    /// A variable cannot end the part of the URL that it stands in. One at the very start is the base, and stays whole.
+    fn url(self, template: &'a Template) -> Result<String, Error> {
+        let run = self.scope.run;
+        let values = template.values(&run.env, &self.scope).map_err(|error| unsubstituted(self.entry, error))?;
+        let mut outline = template.outline().into_iter();
+        let mut url = String::from(outline.next().unwrap_or_default());
+        for (value, after) in values.into_iter().map(as_text).zip(outline) {
+            if !run.budget.spend(url.len() + value.len()) {
+                return Err(Limit::Steps.into());
+            }
+            let in_host = url.split_once("://").is_some_and(|(_, rest)| !rest.contains(['/', '?']));
+            if url.is_empty() {
+                url = value;
+            } else {
+                url.extend(utf8_percent_encode(&value, if in_host { IN_HOST } else { IN_PATH }));
+            }
+            url.push_str(after);
+        }
+        Ok(url)
+    }
+
     fn ask(self, lookup: Lookup) -> Result<Fetched<'a>, Error> {
         match self.scope.run.scene.answers.get(lookup) {
             Ok(value) => Ok(Ok(Some(value))),
@@ -136,7 +161,7 @@ impl<'a> Fetch<'_, 'a> {
     }
 
     fn call(self, call: &'a Call) -> Result<Fetched<'a>, Error> {
-        let (target, method) = (self.text(&call.target)?, call.method);
+        let (target, method) = (self.url(&call.target)?, call.method);
         let body = if method == Method::Post { Some(self.render(&call.data)?.to_string()) } else { None };
         let own = self.scope.run.confinement();
         let Some(service) = &call.service else {

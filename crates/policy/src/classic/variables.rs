@@ -17,7 +17,7 @@ pub(super) fn get<'a>(run: &Run<'a>, name: &str) -> Result<Option<Json<'a>>, Err
     if let Some(request) = run.request.get().filter(|_| name == "request") {
         return Ok(Some(request));
     }
-    let given = [run.scene.request.given.variables, given_to_rule(run)].into_iter().filter_map(|all| all.get(name));
+    let given = given(run).into_iter().filter_map(|all| all.get(name));
     let value = built_in(run, name)?.into_iter().chain(given).reduce(|old, new| merge(run.scene.arena, old, new));
     if name == "request" {
         run.request.set(value);
@@ -26,9 +26,16 @@ pub(super) fn get<'a>(run: &Run<'a>, name: &str) -> Result<Option<Json<'a>>, Err
 }
 
 pub(super) fn names<'a>(run: &Run<'a>) -> Vec<&'a str> {
-    let given = [run.scene.request.given.variables, given_to_rule(run)];
-    let given = given.into_iter().flat_map(|all| all.as_object().unwrap_or_default().iter().map(|member| member.0));
+    let given = given(run).into_iter().flat_map(|all| all.as_object().unwrap_or_default().iter().map(|member| member.0));
     BUILT_IN.into_iter().chain(given).collect()
+}
+
+pub(super) fn is_given(run: &Run<'_>, name: &str) -> bool {
+    given(run).iter().any(|all| all.get(name).is_some())
+}
+
+fn given<'a>(run: &Run<'a>) -> [Json<'a>; 2] {
+    [run.scene.request.given.variables, given_to_rule(run)]
 }
 
 /// A rule's values also serve its copies for Pod controllers.

@@ -9,6 +9,7 @@ use ephor_json::Json;
 use super::{Findings, conditions, context, count, filters, generate, images, indexed, mutate, validate, variables};
 use crate::Problem;
 use crate::classic::autogen;
+use crate::classic::cel::MatchConditions;
 use crate::classic::failure_action::enforces;
 
 const LONGEST_NAME: usize = 63;
@@ -26,6 +27,7 @@ pub(crate) fn check_policy(object: Json<'_>, spec: &PolicySpec, namespace: Optio
     }
     overrides(found, "spec.validationFailureActionOverrides", &spec.validation_failure_action_overrides);
     variables::check(found, object, spec);
+    context::registries(found, "spec", object.get("spec").unwrap_or_default());
     let mut names = HashSet::new();
     for (field, rule) in indexed("spec.rules", &spec.rules) {
         if !names.insert(&rule.name) {
@@ -83,6 +85,9 @@ fn settings(found: &mut Findings, spec: &PolicySpec) {
         if let Some(seconds) = seconds.filter(|seconds| !(1..=30).contains(seconds)) {
             found.invalid(format_args!("spec.{field}"), seconds, "the timeout value must be between 1 and 30 seconds");
         }
+    }
+    for (index, cause) in MatchConditions::compile(webhook.map_or(&[], |it| &it.match_conditions)).faults() {
+        found.refuse(format_args!("spec.webhookConfiguration.matchConditions[{index}].expression"), cause);
     }
     let two_failure_policies = spec.failure_policy.and(webhook.and_then(|webhook| webhook.failure_policy));
     for (is_refused, field, replacement) in [

@@ -34,6 +34,15 @@ pub(super) fn check(found: &mut Findings, rule_field: &str, rule: &Rule) {
             found.refuse(format_args!("{rule_field}.context"), cause);
         }
         parameters(found, field, cel);
+        for (list, index, cause) in crate::classic::cel::CelValidation::compile(rule, "", cel).faults() {
+            let field = format!("{rule_field}.{list}[{index}].expression");
+            found.warn(&field, format!("{field}: {cause}"));
+        }
+        if cel.generate {
+            let cause = "generating a ValidatingAdmissionPolicy is not built yet in this version of Ephor, so the \
+                         webhook enforces this rule";
+            found.warn(format_args!("{field}.cel.generate"), cause);
+        }
     }
     if let Some(standard) = &it.pod_security {
         for (field, entry) in indexed(format_args!("{field}.podSecurity.exclude"), &standard.exclude) {
