@@ -183,7 +183,8 @@ impl<'a> Request<'a> {
     pub(crate) fn with_operation(&self, arena: &'a Arena, operation: Operation) -> Self {
         let (mut given, verb) = (self.given, Json::Str(operation.as_str()));
         if let (Json::Object(all), Some(Json::Object(request))) = (given.variables, given.variables.get("request")) {
-            given.variables = Json::Object(all.with(arena, "request", Json::Object(request.without(arena, "operation"))));
+            given.variables =
+                Json::Object(all.with(arena, "request", Json::Object(request.without(arena, "operation"))));
         }
         Request { operation, review: self.review_with(arena, "operation", verb), given, ..*self }
     }

@@ -48,8 +48,17 @@ pub(super) fn is_derived(rule: &Rule) -> bool {
     rule.name.starts_with(PREFIX)
 }
 
-/// The rules for controllers, each with the position of its source. `choice` is the value of [`ANNOTATION`].
-pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<(usize, Rule)>, serde_json::Error> {
+/// A rule's copy for some controllers.
+pub(super) struct Derived {
+    /// The position of the written rule.
+    pub(super) source: usize,
+    pub(super) rule: Rule,
+    /// The `match` that the status shows. It keeps the filters on other kinds, to which the copy is never applied.
+    shown_match: MatchResources,
+}
+
+/// The rules for controllers. `choice` is the value of [`ANNOTATION`].
+pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<Derived>, serde_json::Error> {
     let mut derived = Vec::new();
     if choice == Some("none") || !is_possible(rules) {
         return Ok(derived);
@@ -61,7 +70,10 @@ pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<(usize,
             };
             let kinds: Vec<String> = layout.controllers.iter().copied().filter(chosen).map(String::from).collect();
             if !kinds.is_empty() {
-                derived.push((index, layout.copy(rule, &kinds)?));
+                let mut rule = layout.copy(rule, &kinds)?;
+                let shown_match = rule.r#match.clone();
+                rule.r#match.any.retain_mut(|filter| narrow(&mut filter.resources, &kinds));
+                derived.push(Derived { source: index, rule, shown_match });
             }
         }
     }
@@ -69,8 +81,9 @@ pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<(usize,
 }
 
 /// `status.autogen` as JSON text. As in Kyverno, each `match` and `exclude` has `resources`, even if it is empty.
-pub(super) fn status(derived: Vec<(usize, Rule)>) -> Result<String, serde_json::Error> {
-    let mut status = serde_json::to_value(AutogenStatus { rules: derived.into_iter().map(|(_, rule)| rule).collect() })?;
+pub(super) fn status(derived: Vec<Derived>) -> Result<String, serde_json::Error> {
+    let rules = derived.into_iter().map(|copy| Rule { r#match: copy.shown_match, ..copy.rule }).collect();
+    let mut status = serde_json::to_value(AutogenStatus { rules })?;
     for rule in status.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
         for key in ["match", "exclude"] {
             if let Some(Value::Object(block)) = rule.get_mut(key) {
@@ -114,6 +127,16 @@ fn names_pods(filter: &ResourceDescription) -> bool {
     filter.kinds.iter().any(|kind| KindPattern::parse(kind).kind.as_str() == "Pod")
 }
 
+/// Leaves a filter those of the controllers that it names. False if there are none.
+fn narrow(filter: &mut ResourceDescription, controllers: &[String]) -> bool {
+    let patterns: Vec<_> = filter.kinds.iter().map(|kind| KindPattern::parse(kind)).collect();
+    let is_named = |controller: &&String| {
+        patterns.iter().any(|pattern| pattern.kind.matches(bare(controller)) && pattern.subresource.matches(""))
+    };
+    filter.kinds = controllers.iter().filter(is_named).cloned().collect();
+    !filter.kinds.is_empty()
+}
+
 fn bare(controller: &str) -> &str {
     controller.rsplit('/').next().unwrap_or_default()
 }
@@ -145,7 +168,11 @@ impl Layout {
             }
         }
         let is_cel = rule.validate.as_ref().is_some_and(|validation| validation.cel.is_some());
-        serde_json::from_str(&self.rewrite(serde_json::to_string(&rule)?, if is_cel { "" } else { "request." }))
+        let text = self.rewrite(serde_json::to_string(&rule)?, if is_cel { "" } else { "request." });
+        // The policy was read within our own limit on nesting, which is above serde's.
+        let mut reader = serde_json::Deserializer::from_str(&text);
+        reader.disable_recursion_limit();
+        serde::Deserialize::deserialize(&mut reader)
     }
 
     fn wrap(&self, pattern: &mut Value) {

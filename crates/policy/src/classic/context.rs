@@ -1,5 +1,7 @@
 //! Context entries: the variables that a rule computes or looks up.
 
+use std::collections::HashMap;
+
 use ephor_api::classic as api;
 use ephor_formats::go;
 use ephor_jmespath::{Error, Query, Scope as _, SyntaxError, Template};
@@ -9,6 +11,13 @@ use super::scope::Scope;
 use super::source::Source;
 use super::template;
 use super::variables::{is_given, merge};
+
+/// Bound how much a query grows by the constants that it names. Further or longer ones are values like any other.
+const MAX_CONSTANTS: usize = 8;
+const MAX_CONSTANT_BYTES: usize = 1 << 10;
+
+/// The variables declared so far, each with [`Entry::constant`] of its latest entry.
+type Constants = HashMap<String, Option<String>>;
 
 #[derive(Debug, Default)]
 pub(super) struct Context(Vec<Entry>);
@@ -33,7 +42,13 @@ pub(super) struct Expression {
 
 impl Context {
     pub(super) fn compile(entries: &[api::ContextEntry]) -> Self {
-        Context(entries.iter().filter_map(Entry::compile).collect())
+        let (mut compiled, mut constants) = (Vec::new(), HashMap::new());
+        for entry in entries {
+            let Some(entry) = Entry::compile(entry, &constants) else { continue };
+            constants.insert(entry.root().to_owned(), entry.constant().map(String::from));
+            compiled.push(entry);
+        }
+        Context(compiled)
     }
 
     pub(super) fn entries(&self) -> &[Entry] {
@@ -42,7 +57,7 @@ impl Context {
 }
 
 impl Entry {
-    fn compile(entry: &api::ContextEntry) -> Option<Self> {
+    fn compile(entry: &api::ContextEntry, constants: &Constants) -> Option<Self> {
         let absent = &serde_json::Value::Null;
         let (source, value, transform, default) = if let Some(map) = &entry.config_map {
             (Some(Source::config_map(map)), absent, "", absent)
@@ -61,7 +76,7 @@ impl Entry {
             name: entry.name.as_str().into(),
             source,
             value: optional(value),
-            transform: (!transform.is_empty()).then(|| Expression::compile(transform)),
+            transform: (!transform.is_empty()).then(|| Expression::compile(&with_constants(transform, constants))),
             default: optional(default),
         })
     }
@@ -69,6 +84,12 @@ impl Entry {
     /// The variable that this entry sets, or sets a member of.
     pub(super) fn root(&self) -> &str {
         self.name.split_once('.').map_or(&self.name, |(root, _)| root)
+    }
+
+    /// The value, if it is a string that the policy itself spells out.
+    fn constant(&self) -> Option<&str> {
+        let value = self.value.as_ref().filter(|_| self.transform.is_none() && *self.name == *self.root())?;
+        value.constant()?.as_str().filter(|text| text.len() <= MAX_CONSTANT_BYTES && !text.contains("{{"))
     }
 
     /// The value of [`Entry::root`] after this entry. `earlier` has the entries before it.
@@ -105,6 +126,9 @@ impl Entry {
             Some((_, Ok(Json::Null))) if value.is_none() => default,
             Some((_, Ok(output))) => output,
             Some((_, Err(error @ Error::Token { .. }))) => return Err(self.unsubstituted(error)),
+            Some((transform, Err(error @ Error::NotAString))) => {
+                return Err(Error::Load(format!("{error} {} {}: <nil>", self.name, transform.text)));
+            }
             // The author has said what holds if an earlier entry cannot be loaded.
             Some((_, Err(error)))
                 if !default.is_null() && (error.is_recoverable() || matches!(error, Error::Load(_))) =>
@@ -113,11 +137,10 @@ impl Entry {
                 default
             }
             Some((transform, Err(error))) => {
-                return Err(explained(error, |error| match value {
-                    Some(value) => {
-                        format!("failed to apply jmespath {} to variable {}: {error}", transform.text, go::value(value))
-                    }
-                    None => format!("failed to apply jmespath {} to variable {}", transform.text, error.in_context()),
+                return Err(explained(error, |error| {
+                    let cause = if value.is_some() { error.to_string() } else { error.in_context() };
+                    let value = go::value(value.unwrap_or_default());
+                    format!("failed to apply jmespath {} to variable {value}: {cause}", transform.text)
                 }));
             }
         };
@@ -159,6 +182,17 @@ impl Entry {
     fn unsubstituted(&self, error: Error) -> Error {
         unsubstituted(&self.name, error)
     }
+}
+
+/// Writes the constants that a query names into its text. Only the author's own words may be syntax: any other variable
+/// stays a value, since it may come from a resource.
+fn with_constants(query: &str, constants: &Constants) -> String {
+    Template::tokens(query).into_iter().take(MAX_CONSTANTS).fold(query.to_owned(), |text, token| {
+        match constants.get(token.trim_matches(['{', '}', ' '])) {
+            Some(Some(constant)) => text.replacen(token, constant, 1),
+            _ => text,
+        }
+    })
 }
 
 pub(super) fn unsubstituted(entry: &str, error: Error) -> Error {

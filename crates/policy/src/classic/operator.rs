@@ -204,6 +204,8 @@ fn list_in(keys: Side<'_>, value: Side<'_>, every: bool, negated: bool, budget: 
         Json::Array(_) => items(value).collect(),
         Json::Str(text) if count == 1 && items(keys).all(|key| key == text) => return !negated,
         Json::Str(text) => match (Range::parse(text, "-"), listed(text)) {
+            // `AnyNotIn` alone looks for an item outside the range, which one that is no number never is.
+            (Some(range), _) if negated && !every => return decide(1, &|key| !range.excludes(Json::Str(key))),
             (Some(range), _) => return decide(1, &|key| range.contains(Json::Str(key))),
             (None, Some(values)) => values,
             (None, None) => return false,

@@ -49,10 +49,10 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
     let gate = (!conditions.is_empty()).then(|| Arc::new(MatchConditions::compile(conditions)));
     // Old versions of Kyverno wrote their derived rules into the spec.
     let written = spec.rules.iter().enumerate().filter(|(_, rule)| derived.is_empty() || !autogen::is_derived(rule));
-    for (index, source) in written.chain(derived.iter().map(|(index, rule)| (*index, rule))) {
+    for (index, source) in written.chain(derived.iter().map(|copy| (copy.source, &copy.rule))) {
         add_rule(policy, &spec, index, source, gate.clone());
     }
-    policy.webhooks = super::webhook::build(&spec, derived.iter().map(|(_, rule)| rule));
+    policy.webhooks = super::webhook::build(&spec, derived.iter().map(|copy| &copy.rule));
     policy.autogen_status = autogen::status(derived).map_err(fault)?.into();
     Ok(())
 }

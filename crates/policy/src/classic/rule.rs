@@ -93,7 +93,7 @@ impl ClassicRule {
         let (run, start) = (Run::new(scene, active.policy(), &self.traits), output.results.len());
         let scope = run.scope().with_context(&self.context);
         if let Some(unmet) = self.unmet(&self.preconditions, scope)? {
-            output.results.push(unmet);
+            output.results.push(RuleResult { properties: self.written_properties(), ..unmet });
         } else {
             self.act(active, matcher, scope, output)?;
             self.add_properties(scope, output.results.get_mut(start..).unwrap_or_default())?;
@@ -225,6 +225,10 @@ impl ClassicRule {
         Ok(violated(run.scope().with_context(&self.context))? && !run.budget.is_spent())
     }
 
+    fn written_properties(&self) -> Vec<(&str, String)> {
+        self.properties.iter().map(|(key, value, _)| (key.as_str(), value.clone())).collect()
+    }
+
     /// If one value cannot be substituted, all stay as they are written.
     fn add_properties<'p: 'a, 'a>(
         &'p self,
@@ -237,8 +241,8 @@ impl ClassicRule {
         let render = |(key, _, template): &'p (String, String, Template)| {
             Ok((key.as_str(), super::as_text(scope.render(template)?)))
         };
-        let properties: Vec<_> = Halt::split(self.properties.iter().map(render).collect())?
-            .unwrap_or_else(|_| self.properties.iter().map(|(key, value, _)| (key.as_str(), value.clone())).collect());
+        let properties =
+            Halt::split(self.properties.iter().map(render).collect())?.unwrap_or_else(|_| self.written_properties());
         results.iter_mut().for_each(|result| result.properties.extend(properties.iter().cloned()));
         Ok(())
     }

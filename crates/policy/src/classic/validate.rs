@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::conditions::{Conditions, Message, Verdict};
 use super::foreach::Loop;
-use super::pattern::{Mismatch, Pattern};
+use super::pattern::{Mismatch, Pattern, go_type};
 use super::scope::Scope;
 use super::{as_text, template};
 use crate::evaluate::Halt;
@@ -202,7 +202,8 @@ impl Validation {
                     (None | Some(true), Json::Object(_)) => element,
                     (Some(true), _) => {
                         let cause = "cannot use elementScope=true foreach rules for elements that are not maps";
-                        return Ok(error(format!("failed to process foreach: {cause}")));
+                        let types = format!("expected type=map got type={}", go_type(element));
+                        return Ok(error(format!("failed to process foreach: {cause}, {types}")));
                     }
                     _ => subject,
                 };

@@ -26,7 +26,8 @@ pub(super) fn get<'a>(run: &Run<'a>, name: &str) -> Result<Option<Json<'a>>, Err
 }
 
 pub(super) fn names<'a>(run: &Run<'a>) -> Vec<&'a str> {
-    let given = given(run).into_iter().flat_map(|all| all.as_object().unwrap_or_default().iter().map(|member| member.0));
+    let given =
+        given(run).into_iter().flat_map(|all| all.as_object().unwrap_or_default().iter().map(|member| member.0));
     BUILT_IN.into_iter().chain(given).collect()
 }
 

@@ -50,7 +50,7 @@ impl Findings {
 }
 
 /// The items of a list, each with its path.
-fn indexed<'a, T>(field: impl Display, items: &'a [T]) -> impl Iterator<Item = (String, &'a T)> {
+fn indexed<T>(field: impl Display, items: &[T]) -> impl Iterator<Item = (String, &T)> {
     items.iter().enumerate().map(move |(index, item)| (format!("{field}[{index}]"), item))
 }
 

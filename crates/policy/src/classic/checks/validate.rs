@@ -45,8 +45,8 @@ pub(super) fn check(found: &mut Findings, rule_field: &str, rule: &Rule) {
         }
     }
     if let Some(standard) = &it.pod_security {
-        for (field, entry) in indexed(format_args!("{field}.podSecurity.exclude"), &standard.exclude) {
-            exclusion(found, &field, entry);
+        // Kyverno's refusal leaves `validate` out of the path.
+        for (field, entry) in indexed(format_args!("{rule_field}.podSecurity.exclude"), &standard.exclude) {
             let control = entry.control_name;
             let restricted =
                 matches!(control, VolumeTypes | PrivilegeEscalation | RunningAsNonRoot | RunningAsNonRootUser);
@@ -54,6 +54,7 @@ pub(super) fn check(found: &mut Findings, rule_field: &str, rule: &Rule) {
                 let detail = "Invalid control name defined at the given level";
                 found.invalid(format_args!("{field}.controlName"), control.as_str(), detail);
             }
+            exclusion(found, &field, entry);
         }
     }
 }

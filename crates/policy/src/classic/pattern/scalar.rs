@@ -95,10 +95,7 @@ impl Term {
             Term::IsNot(operand) => operand.equals(value, budget) == Some(false),
             Term::Order(test, operand) => operand.compare(value).is_some_and(test),
             Term::Inside(range) => range.contains(value),
-            Term::Outside(range) => {
-                let [low, high] = &range.0;
-                low.compare(value).is_some_and(Ordering::is_lt) || high.compare(value).is_some_and(Ordering::is_gt)
-            }
+            Term::Outside(range) => range.excludes(value),
         }
     }
 }
@@ -114,6 +111,12 @@ impl Range {
     pub(in crate::classic) fn contains(&self, value: Json<'_>) -> bool {
         let [low, high] = &self.0;
         low.compare(value).is_some_and(Ordering::is_ge) && high.compare(value).is_some_and(Ordering::is_le)
+    }
+
+    /// A value that cannot be compared with the bounds is neither inside nor outside.
+    pub(in crate::classic) fn excludes(&self, value: Json<'_>) -> bool {
+        let [low, high] = &self.0;
+        low.compare(value).is_some_and(Ordering::is_lt) || high.compare(value).is_some_and(Ordering::is_gt)
     }
 }
 

@@ -193,8 +193,12 @@ impl<'w> Walk<'w> {
     }
 
     fn existence(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
-        let (Node::List(patterns), Json::Array(items)) = (pattern, value) else {
-            return self.stop(Kind::Fail, path, format_args!("an existence anchor needs lists at path {path}"));
+        let Json::Array(items) = value else {
+            let end = "Existence ^ () anchor can be used only on list/array type resource";
+            return self.stop(Kind::Fail, path, format_args!("invalid resource type {}: {end}", go_type(value)));
+        };
+        let Node::List(patterns) = pattern else {
+            return self.stop(Kind::Fail, path, format_args!("an existence anchor needs a list at path {path}"));
         };
         for pattern in patterns {
             let passes = |(index, &item)| self.node(pattern, item, &Path::Index(path, index)).is_ok();
@@ -268,7 +272,7 @@ impl Display for Path<'_> {
     }
 }
 
-fn go_type(value: Json<'_>) -> &'static str {
+pub(in crate::classic) fn go_type(value: Json<'_>) -> &'static str {
     match value {
         Json::Null => "<nil>",
         Json::Bool(_) => "bool",

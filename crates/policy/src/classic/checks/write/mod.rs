@@ -97,8 +97,8 @@ fn verdict(kind: &str, problems: &[Problem], is_new: bool) -> WriteVerdict {
              (policies.kyverno.io), see https://kyverno.io/docs/guides/migration-to-cel/"
         )
     });
-    let mut warnings = Vec::from_iter(deprecation);
     let (refusals, others): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| is_new && problem.is_refused());
+    let mut warnings = Vec::from_iter(deprecation.filter(|_| refusals.is_empty()));
     for problem in others {
         // Scripts look for Kyverno's warnings from their first word.
         let warning = if problem.is_refused() { problem.to_string() } else { problem.cause.clone() };

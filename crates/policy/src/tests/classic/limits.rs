@@ -1,0 +1,49 @@
+use super::*;
+
+#[test]
+fn a_rule_that_runs_out_of_steps_is_an_error_that_names_the_limit() {
+    let list = "list: request.object.spec.a";
+    let nested = format!("validate: {{foreach: [{{{list}, foreach: [{{{list}, pattern: {{kind: Pod}}}}]}}]}}");
+    let condition = "{key: '{{ request.object.spec.a }}', operator: AnyNotIn, value: '{{ request.object.spec.a }}'}";
+    let squared = format!("validate: {{deny: {{conditions: [{condition}]}}}}");
+    let object = document(&pod("", &format!("a: [{}]", "a, ".repeat(200))));
+    for rule in [nested, squared] {
+        let (world, arena) = (World::new([enforced(&rule)]), Arena::new());
+        let request = Request::simulate(&arena, object.root(), "pods", Operation::Create, Origin::Admission);
+        let within = |steps| {
+            let mut answers = Answers::new(jiff::Timestamp::UNIX_EPOCH, 0);
+            answers.limit_steps(steps);
+            let response = evaluate(&world.policies.policies()[0], Stage::Validate, &request, &answers, &arena);
+            describe(&response.unwrap().results[0])
+        };
+        expect(&[within(u64::MAX)], "pass *", &rule);
+        expect(&[within(10_000)], "error r denies: the rule exceeds the limit of * steps", &rule);
+    }
+}
+
+#[test]
+fn context_entries_are_bounded_in_depth_and_size() {
+    let chain = |query: &str, length| {
+        let link = format!(", {{name: a, variable: {{jmesPath: '{query}'}}}}");
+        on_pods(&showing(&format!("{{name: a, variable: {{value: b}}}}{}", link.repeat(length)), "{{ a }}"))
+    };
+    check(&chain("a", 60), POD, "fail r: b");
+    check(&chain("a", 1000), POD, "error r: *context entries exceed the limit of 64 levels");
+    check(&chain("[a, a]", 60), POD, "error r: *context size limit exceeded: * exceeds limit of 2097152 bytes");
+}
+
+#[test]
+fn a_pattern_may_nest_as_deeply_as_an_object() {
+    let nested = format!("{}1{}", r#"{"a":"#.repeat(200), "}".repeat(200));
+    let rule = r#""name":"r","match":{"resources":{"kinds":["Pod"]}}"#;
+    let policy = format!(r#"{{"spec":{{"rules":[{{{rule},"validate":{{"pattern":{nested}}}}}]}}}}"#);
+    let arena = Arena::new();
+    let policy = Json::parse(&arena, &policy).unwrap();
+    let policy = Policy::compile_as(PolicyKind::ClusterPolicy, policy, &Options::default());
+    assert_eq!(Problem::join(policy.problems()), "[]");
+    let object = nested.replacen('{', r#"{"kind":"Pod","#, 1);
+    let object = Json::parse(&arena, &object).unwrap();
+    let world = World { policies: PolicySet::new([Arc::new(policy)], []), objects: Vec::new() };
+    let request = Request::simulate(&arena, object, "pods", Operation::Create, Origin::Admission);
+    assert_eq!(world.respond(Stage::Validate, &request)[0].results[0].outcome, Outcome::Pass);
+}
