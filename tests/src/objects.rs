@@ -65,14 +65,18 @@ impl Objects {
         parse(yaml)?.iter().map(|object| self.apply_object(object)).collect()
     }
 
-    /// Applies each document, and waits until the CEL policies among them are ready.
+    /// Applies each document, and waits until the admission policies among them are ready.
     pub fn install(&self, yaml: &str) -> Result<()> {
-        for policy in self.apply(yaml)?.iter().filter(|object| text(object, "/kind").ends_with("ValidatingPolicy")) {
+        let has_readiness = |kind: &str| {
+            matches!(kind, "ClusterPolicy" | "Policy") || kind.ends_with("tingPolicy") && !kind.contains("Deleting")
+        };
+        for policy in self.apply(yaml)?.iter().filter(|object| has_readiness(text(object, "/kind"))) {
             let (kind, name) = (text(policy, "/kind"), text(policy, "/metadata/name"));
             eventually(&format!("{kind} {name} to be ready"), || {
                 let found = self.in_namespace(text(policy, "/metadata/namespace")).get(kind, name)?;
-                let status = found.pointer("/status/conditionStatus").context("it has no status")?;
-                ensure!(status.get("ready") == Some(&Value::Bool(true)), "its status is {status}");
+                let status = found.get("status").context("it has no status")?;
+                let is_ready = status.pointer("/conditionStatus/ready") == Some(&Value::Bool(true));
+                ensure!(is_ready || text(status, "/conditions/0/status") == "True", "its status is {status}");
                 Ok(())
             })?;
         }

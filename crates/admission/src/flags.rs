@@ -20,6 +20,9 @@ pub(crate) struct Flags {
     /// The timeout of the webhooks that check policies, and the least of classic policies' webhooks, in seconds
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(i32).range(1..=30))]
     pub(crate) webhook_timeout: i32,
+    /// Make the resource webhooks follow the policies; if false, they are made once, for classic policies on everything
+    #[arg(long, default_value = "true")]
+    pub(crate) auto_update_webhooks: bool,
     /// Keep Nodes and CertificateSigningRequests away from webhooks that fail closed
     #[arg(long)]
     pub(crate) exclude_bootstrap_resources: bool,
@@ -58,7 +61,6 @@ pub(crate) struct Flags {
 }
 
 pub(crate) const INERT: &[Inert] = &[
-    Inert { reason: "webhooks always follow the policies", flags: &[("autoUpdateWebhooks", &["true"])] },
     Inert { reason: "Kyverno ignores it too", flags: &[("webhookRegistrationTimeout", &["2m"])] },
     Inert {
         reason: "Audit rules run with the request, not in a pool",
@@ -83,6 +85,6 @@ mod tests {
         let flags = read("x -serverIP 192.0.2.1:9443 --tlsKeyAlgorithm=ED25519 --autoUpdateWebhooks").unwrap();
         assert!(flags.admission_reports && !flags.uninstall && !flags.endpoint.is_behind_service());
         assert!(!read("x --admissionReports=false").unwrap().admission_reports);
-        assert!(read("x --autoUpdateWebhooks=false").unwrap_err().to_string().contains("--autoUpdateWebhooks"));
+        assert!(read("x --maxAuditWorkers=2").unwrap_err().to_string().contains("--maxAuditWorkers"));
     }
 }

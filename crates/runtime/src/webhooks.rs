@@ -202,6 +202,29 @@ impl Upkeep {
         Ok(written)
     }
 
+    /// For a configuration that is the operator's to edit: creates it, and from then on keeps only its CA bundles.
+    pub async fn ensure_once(
+        &mut self,
+        wanted: &Configuration,
+        ca_bundle: &str,
+        settings: &Settings,
+    ) -> kube::Result<bool> {
+        let api = source(wanted.phase).api(self.process.client());
+        let Some(mut live) = api.get_opt(wanted.name).await? else {
+            return self.ensure(wanted, ca_bundle, settings).await;
+        };
+        let (before, bundle) = (live.data.clone(), json!(ByteString(ca_bundle.into())));
+        for webhook in live.data.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(client) = webhook.get_mut("clientConfig").and_then(Value::as_object_mut) {
+                client.insert("caBundle".into(), bundle.clone());
+            }
+        }
+        if live.data != before {
+            api.replace(wanted.name, &PostParams::default(), &live).await?;
+        }
+        Ok(live.data != before)
+    }
+
     fn spell(&self, webhook: &Webhook, ca_bundle: &str) -> Value {
         let (identity, path, ca_bundle) = (self.process.identity(), &webhook.path, ByteString(ca_bundle.into()));
         let client = if self.endpoint.is_behind_service() {

@@ -1,6 +1,7 @@
 //! The admission controller. Most stories police ConfigMaps, which are the simplest objects to write.
 
 mod availability;
+mod classic;
 mod decisions;
 mod records;
 mod upkeep;

@@ -15,7 +15,8 @@ use tokio::time::sleep;
 use super::Leader;
 use super::catalog::Catalog;
 use crate::webhooks::{
-    Concession, Context, Group, RESOURCE_CONFIGURATIONS, Served, fixed_configurations, groups, resource_webhooks,
+    Concession, Context, Group, RESOURCE_CONFIGURATIONS, Served, catch_all_webhooks, fixed_configurations, groups,
+    resource_webhooks,
 };
 
 /// API servers learn of a configuration through a watch. This also spaces writes while policies pour in.
@@ -118,10 +119,17 @@ impl Pass<'_> {
             Context { own_namespace: &identity.namespace, settings: self.settings, served: self.served, flags };
         for (name, phase) in RESOURCE_CONFIGURATIONS {
             let groups: Vec<&Group<'_>> = groups.iter().filter(|group| group.family.phase == phase).collect();
-            let outcome = self.ensure_resources((name, phase), &groups, context, concessions).await;
+            let outcome = if flags.auto_update_webhooks {
+                self.ensure_resources((name, phase), &groups, context, concessions).await
+            } else {
+                let wanted = Configuration { name, phase, webhooks: catch_all_webhooks(phase, context) };
+                let written = self.upkeep.ensure_once(&wanted, &self.bundle, self.settings).await;
+                written.map(|written| self.written |= written)
+            };
             let in_place = outcome.map_err(|error| self.fail(name, &error)).is_ok();
             for group in groups {
-                let omitted = concession(group, concessions) == Concession::Omitted;
+                let omitted = concession(group, concessions) == Concession::Omitted
+                    || !(flags.auto_update_webhooks || group.family.kind.is_classic());
                 for (policy, _) in &group.members {
                     if omitted || !(in_place || before.get(policy) == Some(&true)) {
                         registered.insert(policy, false);

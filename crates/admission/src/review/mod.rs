@@ -65,7 +65,7 @@ impl Reviewer {
             process: process.clone(),
             flags: Arc::clone(flags),
             settings: settings.clone(),
-            routes: Routes::start(process, policies.clone()),
+            routes: Routes::start(process, flags, policies.clone()),
             lookups: Lookups::new(process, Namespaces::start(process), discovery.clone()),
             discovery: discovery.clone(),
             events: Events::start(process, settings.clone(), "kyverno-admission"),

@@ -141,7 +141,7 @@ impl<'a> Selection<'a> {
     }
 }
 
-fn segment(failure_policy: FailurePolicy) -> &'static str {
+pub(super) fn segment(failure_policy: FailurePolicy) -> &'static str {
     match failure_policy {
         FailurePolicy::Fail => "/fail",
         FailurePolicy::Ignore => "/ignore",

@@ -16,7 +16,7 @@ use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
 pub(crate) use self::groups::{Group, Selection, groups};
 pub(crate) use self::kinds::Served;
-pub(crate) use self::resources::{Concession, Context, RESOURCE_CONFIGURATIONS, resource_webhooks};
+pub(crate) use self::resources::{Concession, Context, RESOURCE_CONFIGURATIONS, catch_all_webhooks, resource_webhooks};
 
 /// One kind of policy in one phase of admission.
 #[derive(Debug, PartialEq, Eq)]

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use ephor_policy::{FailurePolicy, Phase};
+use ephor_policy::{FailurePolicy, Phase, PolicyKind};
 use ephor_runtime::settings::Settings;
 use ephor_runtime::webhooks::Webhook;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde::Serialize;
 
-use super::groups::hex_digest;
-use super::{Group, Served, exclusions};
+use super::groups::{hex_digest, segment};
+use super::{FAMILIES, Group, Served, exclusions, rule};
 use crate::flags::Flags;
 
 pub(crate) const RESOURCE_CONFIGURATIONS: [(&str, Phase); 2] = [
@@ -76,42 +76,75 @@ pub(crate) fn resource_webhooks<'g, 'p>(
     webhooks
 }
 
-fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> Webhook {
-    let (own, shared) = (group.settings, &context.settings.selectors);
-    let delegated = |selector: &Option<LabelSelector>| selector.clone().filter(|_| concession == Concession::None);
-    let mut webhook = Webhook::new("", group.path(), group.family.phase);
-    webhook.rules = rules(group, context.served);
-    let namespaces = match group.namespace {
-        "" => delegated(&own.namespace_selector),
-        namespace => {
-            Some(LabelSelector { match_expressions: Some(vec![by_name("In", namespace)]), match_labels: None })
-        }
+/// For `--autoUpdateWebhooks=false`: the shared webhooks of classic policies, on everything that is not excluded.
+pub(crate) fn catch_all_webhooks(phase: Phase, context: Context<'_>) -> Vec<Webhook> {
+    let operations: &[&str] = match phase {
+        Phase::Mutating => &["CREATE", "UPDATE"],
+        Phase::Validating => &["CONNECT", "CREATE", "DELETE", "UPDATE"],
     };
-    webhook.namespace_selector = without_namespace(both(namespaces, &shared.namespace_selector), context.own_namespace);
-    webhook.object_selector = both(delegated(&own.object_selector), &shared.object_selector);
+    let mut webhooks = Vec::new();
+    for family in FAMILIES.iter().filter(|family| family.kind == PolicyKind::ClusterPolicy && family.phase == phase) {
+        for failure_policy in [FailurePolicy::Fail, FailurePolicy::Ignore] {
+            let segment = segment(failure_policy);
+            let name = format!("{}{}", family.base_name, segment.replace('/', "-"));
+            let mut webhook = Webhook::new(name, format!("{}{segment}", family.prefix), phase);
+            webhook.rules = vec![rule("*", &["*/*"], operations)];
+            webhook.match_conditions.clone_from(&context.settings.match_conditions);
+            add_classic_settings(&mut webhook, phase, None, context.flags);
+            webhooks.push(limited(webhook, failure_policy, context));
+        }
+    }
+    webhooks
+}
+
+fn webhook(group: &Group<'_>, concession: Concession, context: Context<'_>) -> Webhook {
+    let (own, phase) = (group.settings, group.family.phase);
+    let mut webhook = Webhook::new("", group.path(), phase);
+    webhook.rules = rules(group, context.served);
     if concession == Concession::None {
         let of_all = &context.settings.match_conditions;
         webhook.match_conditions.clone_from(if group.is_shared_classic() { of_all } else { &own.match_conditions });
+        webhook.namespace_selector = own.namespace_selector.clone().unwrap_or_default();
+        webhook.object_selector = own.object_selector.clone().unwrap_or_default();
     }
-    webhook.match_conditions.extend(exclusions::condition(&webhook.rules, context));
-    match group.first.failure_policy() {
-        FailurePolicy::Ignore => webhook.failure_policy = "Ignore",
-        FailurePolicy::Fail => {
-            webhook.match_conditions.extend(context.flags.exclude_bootstrap_resources.then(exclusions::bootstrap))
-        }
+    if !group.namespace.is_empty() {
+        let terms = vec![by_name("In", group.namespace)];
+        webhook.namespace_selector = LabelSelector { match_expressions: Some(terms), match_labels: None };
     }
-    if own.exact && group.family.phase == Phase::Validating {
+    if own.exact && phase == Phase::Validating {
         webhook.match_policy = "Exact";
     }
     if own.reinvoked {
         webhook.reinvocation_policy = Some("IfNeeded");
     }
-    webhook.timeout_seconds = own.timeout_seconds.unwrap_or(webhook.timeout_seconds);
-    if group.family.kind.is_classic() {
-        let timeouts = group.members.iter().filter_map(|(_, webhook)| webhook.timeout_seconds);
-        webhook.timeout_seconds = timeouts.fold(context.flags.webhook_timeout, i32::max);
-        if group.family.phase == Phase::Validating && !context.flags.admission_reports {
-            webhook.side_effects = "None";
+    let longest = group.members.iter().filter_map(|(_, webhook)| webhook.timeout_seconds).max();
+    match group.family.kind.is_classic() {
+        true => add_classic_settings(&mut webhook, phase, longest, context.flags),
+        false => webhook.timeout_seconds = longest.unwrap_or(webhook.timeout_seconds),
+    }
+    limited(webhook, group.first.failure_policy(), context)
+}
+
+fn add_classic_settings(webhook: &mut Webhook, phase: Phase, timeout_seconds: Option<i32>, flags: &Flags) {
+    webhook.timeout_seconds = timeout_seconds.unwrap_or_default().max(flags.webhook_timeout);
+    match phase {
+        Phase::Mutating => webhook.reinvocation_policy = Some("IfNeeded"),
+        Phase::Validating if !flags.admission_reports => webhook.side_effects = "None",
+        Phase::Validating => {}
+    }
+}
+
+/// Adds what keeps every resource webhook away from what the operator has excluded, and from the engine itself.
+fn limited(mut webhook: Webhook, failure_policy: FailurePolicy, context: Context<'_>) -> Webhook {
+    let shared = &context.settings.selectors;
+    let namespaces = both(webhook.namespace_selector, &shared.namespace_selector);
+    webhook.namespace_selector = without_namespace(namespaces, context.own_namespace);
+    webhook.object_selector = both(webhook.object_selector, &shared.object_selector);
+    webhook.match_conditions.extend(exclusions::condition(&webhook.rules, context));
+    match failure_policy {
+        FailurePolicy::Ignore => webhook.failure_policy = "Ignore",
+        FailurePolicy::Fail => {
+            webhook.match_conditions.extend(context.flags.exclude_bootstrap_resources.then(exclusions::bootstrap))
         }
     }
     webhook
@@ -143,9 +176,9 @@ fn rules(group: &Group<'_>, served: &Served) -> Vec<RuleWithOperations> {
 }
 
 /// The policy's terms and then the ConfigMap's, which wins where both name a label.
-fn both(own: Option<LabelSelector>, shared: &Option<LabelSelector>) -> LabelSelector {
+fn both(own: LabelSelector, shared: &Option<LabelSelector>) -> LabelSelector {
     let (mut expressions, mut labels) = (Vec::new(), BTreeMap::new());
-    for selector in own.into_iter().chain(shared.clone()) {
+    for selector in [own].into_iter().chain(shared.clone()) {
         expressions.extend(selector.match_expressions.unwrap_or_default());
         labels.extend(selector.match_labels.unwrap_or_default());
     }
