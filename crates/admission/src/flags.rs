@@ -7,6 +7,7 @@ use ephor_runtime::webhooks::EndpointFlags;
 /// Ephor's admission controller. It takes Kyverno's flags, in Go's syntax.
 #[derive(Debug, clap::Parser)]
 #[command(version, rename_all = "camelCase")]
+#[command(mut_arg("max_api_call_response_length", |flag| flag.default_value("10000000")))]
 pub(crate) struct Flags {
     /// Stop the Deployment, delete the webhook configurations, and exit
     #[arg(long)]
@@ -84,6 +85,7 @@ mod tests {
         let read = |line: &str| ephor_runtime::flags::parse_from::<Flags>(INERT, line.split(' ').map(Into::into));
         let flags = read("x -serverIP 192.0.2.1:9443 --tlsKeyAlgorithm=ED25519 --autoUpdateWebhooks").unwrap();
         assert!(flags.admission_reports && !flags.uninstall && !flags.endpoint.is_behind_service());
+        assert!(format!("{flags:?}").contains("max_api_call_response_length: 10000000"));
         assert!(!read("x --admissionReports=false").unwrap().admission_reports);
         assert!(read("x --maxAuditWorkers=2").unwrap_err().to_string().contains("--maxAuditWorkers"));
     }

@@ -38,13 +38,28 @@ impl fmt::Display for Causes<'_> {
         for error in std::iter::successors(Some(self.0), |error| (*error).source()) {
             let text = match error.downcast_ref().or_else(|| error.downcast_ref::<Box<kube::Error>>().map(Box::as_ref))
             {
-                Some(kube::Error::Api(status)) => return write!(formatter, "{line}{}", status.message),
+                Some(kube::Error::Api(status)) => {
+                    line.push_str(&status.message);
+                    break;
+                }
                 _ => error.to_string(),
             };
             if !line.contains(&text) {
                 line.extend([&text, ": "]);
             }
         }
-        formatter.write_str(line.trim_end_matches(": "))
+        // An error may quote an object, whose text must not start a log line of its own.
+        formatter.write_str(&line.trim_end_matches(": ").replace(char::is_control, " "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_that_quotes_a_line_break_stays_on_its_line() {
+        let error = std::io::Error::other("bad name a\nINFO forged");
+        assert_eq!(Causes(&error).to_string(), "bad name a INFO forged");
     }
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::error::Error;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kube::Client;
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::ProcessFlags;
+use crate::settings::LiveSettings;
 use crate::throttle::Throttle;
 use crate::{Causes, StartError, client, lease, logs, metrics};
 
@@ -29,6 +30,7 @@ struct Shared {
     stopping: CancellationToken,
     /// What readiness is waiting for.
     closed_gates: Mutex<Vec<String>>,
+    settings: OnceLock<LiveSettings>,
 }
 
 /// Who this process is, from the environment that the chart gives it.
@@ -88,8 +90,8 @@ impl Process {
             stop.cancel();
         });
         tracing::info!(version = env!("CARGO_PKG_VERSION"), pod = identity.pod, "starting");
-        let (flags, closed_gates) = (flags.clone(), Mutex::default());
-        Ok(Process(Arc::new(Shared { flags, identity, client, unthrottled, stopping, closed_gates })))
+        let (flags, closed_gates, settings) = (flags.clone(), Mutex::default(), OnceLock::new());
+        Ok(Process(Arc::new(Shared { flags, identity, client, unthrottled, stopping, closed_gates, settings })))
     }
 
     /// Serves metrics and probes. Call it once every other part has started, or the process is ready too soon.
@@ -138,6 +140,10 @@ impl Process {
             [] => None,
             gates => Some(format!("waiting for {}", gates.join(", "))),
         }
+    }
+
+    pub(crate) fn settings(&self) -> &OnceLock<LiveSettings> {
+        &self.0.settings
     }
 
     /// For the Lease and for events, which must not queue behind other calls.

@@ -26,8 +26,8 @@ pub(crate) use self::paths::{ESCAPED, is_api_version};
 pub use self::roles::HeldRoles;
 use self::sources::Sources;
 use crate::discovery::Discovery;
-use crate::settings::LiveSettings;
-use crate::{Causes, Namespaces, Process, metrics};
+use crate::settings::{LiveSettings, Settings};
+use crate::{Causes, Namespaces, Process, metrics, redact};
 
 const MOST_LOOKUPS: usize = 256;
 /// About a millisecond. A policy on a Pod takes a few hundred.
@@ -51,6 +51,7 @@ pub enum Writes {
 /// The lookups of one request, or of one object in a scan. Its policies share the answers.
 pub struct Inquiry {
     lookups: Lookups,
+    settings: Arc<Settings>,
     answers: Answers,
     writes: Writes,
     deadline: Instant,
@@ -77,7 +78,8 @@ impl Lookups {
     /// Lookups that are not answered by `deadline` fail.
     pub fn begin(&self, writes: Writes, deadline: Instant) -> Inquiry {
         let answers = Answers::new(jiff::Timestamp::now(), fastrand::u64(..));
-        Inquiry { lookups: self.clone(), answers, writes, deadline, scratch: Arena::new(), rested: Instant::now() }
+        let (lookups, settings) = (self.clone(), self.0.settings.current());
+        Inquiry { lookups, settings, answers, writes, deadline, scratch: Arena::new(), rested: Instant::now() }
     }
 }
 
@@ -99,7 +101,7 @@ impl Inquiry {
             self.rested = started;
         }
         let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
-        let response = loop {
+        let mut response = loop {
             let mut outcome = self.attempt(light_steps, policy, stage, request);
             if self.answers.ran_out_of_steps() {
                 let turn = timeout_at(self.deadline, Arc::clone(&self.lookups.0.heavy_turns).acquire_owned()).await;
@@ -116,6 +118,7 @@ impl Inquiry {
                 Err(needed) => self.fetch(needed).await,
             }
         };
+        redact::mask_secrets_read(&self.answers, &mut response);
         metrics::evaluated(request, stage, &response, started.elapsed());
         response
     }
@@ -139,7 +142,8 @@ impl Inquiry {
     ) -> Result<Response<'p>, Needed> {
         self.scratch.reset();
         self.answers.limit_steps(steps);
-        evaluate(policy, stage, request, &self.answers, &self.scratch)
+        let request = Request { settings: self.settings.context(), ..*request };
+        evaluate(policy, stage, &request, &self.answers, &self.scratch)
     }
 
     async fn fetch(&mut self, Needed(lookup): Needed) {

@@ -15,6 +15,7 @@ use super::roles::Roles;
 use super::{Writes, late};
 use crate::discovery::Discovery;
 use crate::outbound::Outbound;
+use crate::settings::LiveSettings;
 use crate::watch::Source;
 use crate::{Mirror, Namespaces, Process};
 
@@ -29,6 +30,7 @@ pub(super) struct Sources {
     remote: Arc<Remote>,
     /// Those with [`CACHE_LABEL`], watched from the first time that a context entry reads a ConfigMap.
     config_maps: OnceLock<Mirror<Arc<Document>>>,
+    pub(super) settings: LiveSettings,
     pub(super) roles: Roles,
     pub(super) global: GlobalContext,
     pub(super) heavy_turns: Arc<Semaphore>,
@@ -59,6 +61,7 @@ impl Sources {
         Sources {
             process: process.clone(),
             config_maps: OnceLock::new(),
+            settings: LiveSettings::start(process),
             roles: Roles::new(process),
             global: GlobalContext::start(process, Arc::clone(&remote), discovery.clone()),
             heavy_turns: Arc::new(Semaphore::new(MOST_HEAVY)),

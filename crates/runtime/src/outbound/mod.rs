@@ -53,8 +53,8 @@ pub(crate) enum OutboundError {
     Redirects,
     #[error("the reply exceeds the limit of {0} bytes that --maxAPICallResponseLength sets")]
     TooLarge(usize),
-    #[error("request failed")]
-    Transport(#[source] Box<dyn Error + Send + Sync>),
+    #[error(transparent)]
+    Transport(Box<dyn Error + Send + Sync>),
 }
 
 struct Hop {

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use ephor_formats::Quantity;
+use ephor_jmespath::image::Image;
 use ephor_json::Json;
+use ephor_policy::{ContextSettings, DefaultRegistry};
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -52,6 +55,9 @@ pub struct Settings {
     pub match_conditions: Vec<MatchCondition>,
     pub(crate) success_events: bool,
     pub(crate) success_event_actions: Vec<String>,
+    default_registry: Option<String>,
+    registry_mutation: Option<bool>,
+    max_context_size: Option<usize>,
 }
 
 /// What every resource webhook is limited to.
@@ -63,7 +69,12 @@ pub struct Selectors {
 }
 
 impl LiveSettings {
+    /// All callers share one watch.
     pub fn start(process: &Process) -> Self {
+        process.settings().get_or_init(|| Self::watch(process)).clone()
+    }
+
+    fn watch(process: &Process) -> Self {
         let identity = process.identity();
         let source = Source::of::<ConfigMap>().within(&identity.namespace).named(&identity.settings);
         let stored = Mirror::start(process, &source, |object, _| Arc::new(Settings::read(object)));
@@ -107,6 +118,20 @@ impl Settings {
             match_conditions: setting(object, "matchConditions", from_json).unwrap_or_default(),
             success_events: setting(object, "generateSuccessEvents", crate::flags::boolean).unwrap_or_default(),
             success_event_actions: words(text("successEventActions")).map(String::from).collect(),
+            default_registry: setting(object, "defaultRegistry", registry),
+            registry_mutation: setting(object, "enableDefaultRegistryMutation", crate::flags::boolean),
+            max_context_size: setting(object, "maxContextSize", bytes),
+        }
+    }
+
+    /// What shapes the variables of classic rules.
+    pub(crate) fn context(&self) -> ContextSettings<'_> {
+        let usual = ContextSettings::default();
+        let name = self.default_registry.as_deref().unwrap_or(usual.default_registry.name);
+        let mutation = self.registry_mutation.unwrap_or(usual.default_registry.mutation);
+        ContextSettings {
+            default_registry: DefaultRegistry { name, mutation },
+            max_context_size: self.max_context_size.unwrap_or(usual.max_context_size),
         }
     }
 
@@ -131,6 +156,18 @@ pub(crate) fn setting<T, E: Display>(
     let text = Some(object.text_at(&["data", key]).trim()).filter(|text| !text.is_empty())?;
     let config_map = object.text_at(&["metadata", "name"]);
     parse(text).map_err(|error| tracing::warn!(config_map, key, error = error.to_string(), "using the default")).ok()
+}
+
+fn registry(name: &str) -> Result<String, &'static str> {
+    let completed = Image::parse("image", DefaultRegistry { name, mutation: true });
+    completed.map(|_| name.into()).map_err(|_| "it must be a host name, which a path may follow")
+}
+
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let quantity = Quantity::parse(text).ok().filter(|quantity| quantity.sign() >= 0);
+    quantity
+        .map(|quantity| quantity.as_approximate_float().ceil() as usize)
+        .ok_or("it must be a number of bytes, such as 4Mi")
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
@@ -158,5 +195,21 @@ mod tests {
         assert_eq!(settings.webhook_annotations["a"], "b");
         let excluded = settings.selectors.namespace_selector.unwrap().match_expressions.unwrap();
         assert_eq!(excluded[0].values.as_deref().unwrap(), ["kube-system"]);
+    }
+
+    #[test]
+    fn the_settings_of_classic_variables_are_read_or_keep_their_defaults() {
+        for (values, expected) in [
+            (["", "", ""], ("docker.io", true, 2 << 20)),
+            (["mirror.example/hub", "false", "1.5Gi"], ("mirror.example/hub", false, 3 << 29)),
+            (["https://mirror.example", "maybe", "-1"], ("docker.io", true, 2 << 20)),
+            (["mirror.example:5000", "true", "0"], ("mirror.example:5000", true, 0)),
+        ] {
+            let keys = ["defaultRegistry", "enableDefaultRegistryMutation", "maxContextSize"];
+            let data: BTreeMap<_, _> = keys.into_iter().zip(values).collect();
+            let settings = Settings::read(Document::encode(&serde_json::json!({"data": data})).unwrap().root());
+            let ContextSettings { default_registry, max_context_size } = settings.context();
+            assert_eq!((default_registry.name, default_registry.mutation, max_context_size), expected);
+        }
     }
 }
