@@ -69,7 +69,7 @@ fn the_engine_restarts_under_a_policy_that_denies_everything() -> Result<()> {
         admission.kill();
         cluster.dry_run(LABELLED)?.assert_refused("failed calling webhook")?;
         for (namespace, object) in [
-            ("kyverno", "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}"),
+            ("kyverno", POD),
             ("default", "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a}}"),
             ("kube-system", LABELLED),
             ("kube-public", LABELLED),

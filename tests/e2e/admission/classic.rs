@@ -1,4 +1,4 @@
-//! ClusterPolicy and Policy, mutation of both families, and the exceptions of `kyverno.io`.
+//! ClusterPolicy and Policy, and what both families have in common with them.
 
 use anyhow::{Result, ensure};
 use ephor_e2e::{Story, eventually, text};
@@ -7,16 +7,6 @@ use serde_json::json;
 use super::*;
 
 const MUTATING_WEBHOOKS: (&str, &str) = ("MutatingWebhookConfiguration", "kyverno-resource-mutating-webhook-cfg");
-const NEEDS_TEAM: &str = "name: team, validate: {failureAction: Enforce, allowExistingViolations: false, \
-                          message: Name a team., pattern: {metadata: {labels: {team: '?*'}}}}";
-
-/// Each rule is YAML without its braces and its `match`.
-fn cluster_policy(name: &str, resources: &str, rules: &[&str]) -> String {
-    let rules: Vec<_> =
-        rules.iter().map(|rule| format!("{{{rule}, match: {{any: [{{resources: {resources}}}]}}}}")).collect();
-    let spec = format!("{{background: false, rules: [{}]}}", rules.join(", "));
-    format!("{{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {{name: {name}}}, spec: {spec}}}")
-}
 
 fn labelling(key: &str, value: &str) -> String {
     format!("name: {key}, mutate: {{patchStrategicMerge: {{metadata: {{labels: {{{key}: \"{value}\"}}}}}}}}")
@@ -44,10 +34,14 @@ fn a_denial_lists_every_violated_rule_also_while_an_object_is_being_deleted() ->
         namespace.namespace
     );
     assert_eq!(denial, expected);
-    namespace.patch("ConfigMap", "a", "metadata: {labels: {team: null}}")?.assert_refused("Name a team.")?;
-    namespace.patch("ConfigMap", "a", "metadata: {finalizers: null}")?.assert_accepted()?;
+    let unlabel = || namespace.patch("ConfigMap", "a?dryRun=All", "metadata: {labels: {team: null}}");
+    unlabel()?.assert_refused("Name a team.")?;
     assert_eq!(cluster.get("ClusterPolicy", "tidy")?["status"]["rulecount"]["validate"], 3);
-    Ok(())
+
+    cluster.delete("ClusterPolicy", "tidy")?.assert_accepted()?;
+    cluster.install(&require_team(json!({"matchConstraints": on("configmaps", "UPDATE")})))?;
+    eventually("a denial", || unlabel()?.assert_denied_by("require-team"))?;
+    namespace.patch("ConfigMap", "a", "metadata: {finalizers: null}")?.assert_accepted().map(drop)
 }
 
 #[test]
@@ -55,7 +49,7 @@ fn a_rule_on_pods_also_judges_their_ephemeral_containers() -> Result<()> {
     let cluster = Story::begin()?;
     let _admission = cluster.admission(&[])?;
     let namespace = cluster.scratch_namespace()?;
-    namespace.apply("{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a}]}}")?;
+    namespace.apply(POD)?;
     let rule =
         "name: images, validate: {failureAction: Enforce, pattern: {spec: {=(ephemeralContainers): [{image: safe}]}}}";
     cluster.install(&cluster_policy("debugging", "{kinds: [Pod]}", &[rule]))?;
@@ -64,7 +58,11 @@ fn a_rule_on_pods_also_judges_their_ephemeral_containers() -> Result<()> {
         namespace.patch("Pod", "a/ephemeralcontainers?dryRun=All", &patch)
     };
     eventually("a denial", || debug("other")?.assert_refused("/spec/ephemeralContainers/0/image/"))?;
-    debug("safe")?.assert_accepted().map(drop)
+    debug("safe")?.assert_accepted()?;
+
+    let no_debugger = "!has(object.spec.ephemeralContainers)";
+    cluster.install(&policy("no-debugger", no_debugger, json!({"matchConstraints": on("pods", "UPDATE")})))?;
+    eventually("a denial", || debug("safe")?.assert_denied_by("no-debugger")).map(drop)
 }
 
 #[test]
@@ -93,7 +91,7 @@ fn both_families_mutate_on_each_others_results_and_a_dry_run_leaves_no_trace() -
     assert_eq!(namespace.create(UNLABELLED)?.assert_accepted()?["metadata"]["labels"], labels);
     // Both are written in order, so whatever the dry run made would be here by now.
     let (reports, events) = eventually("two reports and an event", || {
-        let (reports, events) = (namespace.list("EphemeralReport")?, namespace.list("Event.events.k8s.io")?);
+        let (reports, events) = (namespace.list("EphemeralReport")?, namespace.list(EVENT)?);
         ensure!(reports.len() >= 2 && !events.is_empty());
         Ok((reports, events))
     })?;
@@ -111,11 +109,16 @@ fn a_policy_on_every_kind_labels_the_creator_and_lets_the_engine_start_again() -
     cluster.install(&cluster_policy("creator", "{kinds: ['*'], operations: [CREATE]}", &[&creator]))?;
     let is_labelled = |object: &str| {
         let created = namespace.dry_run(object)?.assert_accepted()?;
-        ensure!(!text(&created, "/metadata/labels/creator").is_empty(), "{created}");
+        ensure!(text(&created, "/metadata/labels/creator") == "admin", "{created}");
         Ok(())
     };
     eventually("a label", || is_labelled(UNLABELLED))?;
     is_labelled("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: a}}")?;
+    // The controller manager gives a new namespace its account, and the engine still keeps a policy's status.
+    let account = cluster.scratch_namespace()?.get("ServiceAccount", "default")?;
+    assert_eq!(text(&account, "/metadata/labels/creator"), "admin");
+    enforce_team(&cluster)?;
+    cluster.delete("ValidatingPolicy", "require-team")?.assert_accepted()?;
 
     admission.kill();
     namespace.dry_run(UNLABELLED)?.assert_refused("failed calling webhook")?;
@@ -125,29 +128,6 @@ fn a_policy_on_every_kind_labels_the_creator_and_lets_the_engine_start_again() -
     }
     admission.restart()?;
     eventually("a label again", || is_labelled(UNLABELLED))
-}
-
-#[test]
-fn an_exception_counts_only_in_the_allowed_namespace() -> Result<()> {
-    let cluster = Story::begin()?;
-    let (allowed, tenant) = (cluster.scratch_namespace()?, cluster.scratch_namespace()?);
-    let _admission =
-        cluster.admission(&["--enablePolicyException", &format!("--exceptionNamespace={}", allowed.namespace)])?;
-    cluster.install(&cluster_policy("tidy", "{kinds: [ConfigMap], operations: [CREATE]}", &[NEEDS_TEAM]))?;
-    let exception = |name| {
-        format!(
-            "{{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {{name: a}}, spec: {{\
-             exceptions: [{{policyName: tidy, ruleNames: ['t*']}}], match: {{any: [{{resources: {{kinds: [ConfigMap], names: [{name}]}}}}]}}}}}}"
-        )
-    };
-    eventually("a denial", || tenant.dry_run(UNLABELLED)?.assert_refused("Name a team."))?;
-    let reply = tenant.create(&exception("unlabelled"))?;
-    assert!(reply.warnings.concat().contains("must match the defined namespace"), "{reply:?}");
-    reply.assert_accepted()?;
-    // One watch brings both, so the tenant's is known once this one works.
-    allowed.apply(&exception("excepted"))?;
-    eventually("the exception", || tenant.dry_run(&UNLABELLED.replace("unlabelled", "excepted"))?.assert_accepted())?;
-    tenant.dry_run(UNLABELLED)?.assert_refused("Name a team.").map(drop)
 }
 
 #[test]
@@ -182,5 +162,24 @@ fn without_auto_update_the_webhooks_ask_for_everything_and_are_the_operators_to_
     cluster.install(&policy.replace("background:", conditions))?;
     eventually("a denial", || cluster.dry_run(UNLABELLED)?.assert_refused("Name a team."))?;
     assert_eq!(cluster.get(WEBHOOKS, RESOURCE_WEBHOOKS)?["webhooks"], webhooks);
+    Ok(())
+}
+
+#[test]
+fn images_follow_the_default_registry_of_the_config_map() -> Result<()> {
+    let cluster = Story::begin()?;
+    let _admission = cluster.admission(&[])?;
+    let rule = labelling("registry", "{{ images.containers.a.registry || 'none' }}");
+    cluster.install(&cluster_policy("origin", "{kinds: [Pod], names: [a]}", &[&rule]))?;
+    for (data, registry) in
+        [("{defaultRegistry: mirror.example}", "mirror.example"), ("{enableDefaultRegistryMutation: 'false'}", "none")]
+    {
+        cluster.in_namespace("kyverno").patch("ConfigMap", "kyverno", &format!("data: {data}"))?.assert_accepted()?;
+        eventually(registry, || {
+            let pod = cluster.dry_run(POD)?.assert_accepted()?;
+            ensure!(text(&pod, "/metadata/labels/registry") == registry, "{pod}");
+            Ok(())
+        })?;
+    }
     Ok(())
 }

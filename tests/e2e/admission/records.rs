@@ -6,8 +6,6 @@ use serde_json::json;
 
 use super::*;
 
-const EVENT: &str = "Event.events.k8s.io";
-
 #[test]
 fn repeated_denials_make_one_event_and_are_all_counted() -> Result<()> {
     let cluster = Story::begin()?;
@@ -52,11 +50,7 @@ fn only_results_that_no_scan_repeats_are_reported_and_a_dry_run_changes_nothing(
     let cluster = Story::begin()?;
     let _admission = cluster.admission(&[])?;
     let namespace = cluster.scratch_namespace()?;
-    cluster.apply(
-        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, \
-          metadata: {name: make-accounts, labels: {rbac.kyverno.io/aggregate-to-admission-controller: 'true'}}, \
-          rules: [{apiGroups: [''], resources: [serviceaccounts], verbs: [create]}]}",
-    )?;
+    grant(&cluster, "create", "serviceaccounts")?;
     let account = "{'metadata': dyn({'name': object.metadata.name})}";
     let create = format!("has(resource.Post('v1', 'serviceaccounts', object.metadata.namespace, {account}).metadata)");
     cluster.install(&policy("scanned", &create, json!({})))?;

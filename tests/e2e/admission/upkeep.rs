@@ -60,8 +60,13 @@ fn a_restart_rewrites_nothing() -> Result<()> {
 fn status_says_what_a_policy_lacks_and_follows_a_grant() -> Result<()> {
     let cluster = Story::begin()?;
     let _admission = cluster.admission(&[])?;
-    let secrets = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"]});
-    let on_secrets = require_team(json!({"matchConstraints": {"resourceRules": [secrets]}}));
+    let unscanned =
+        json!({"matchConstraints": on("secrets", "CREATE"), "evaluation": {"background": {"enabled": false}}});
+    cluster.install(&policy("unscanned", "true", unscanned))?;
+    let ready = cluster.get("ValidatingPolicy", "unscanned")?;
+    assert_eq!(text(&ready, "/status/conditionStatus/conditions/1/status"), "False");
+
+    let on_secrets = require_team(json!({"matchConstraints": on("secrets", "CREATE")}));
     cluster.apply(&on_secrets)?;
     let status = eventually("a status", || {
         let status = cluster.get("ValidatingPolicy", "require-team")?["status"]["conditionStatus"].take();

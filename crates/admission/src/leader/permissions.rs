@@ -1,4 +1,4 @@
-//! Whether the reports controller may read what a policy matches.
+//! Whether the reports controller may read what a policy matches. It needs to for results from admission too.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -44,7 +44,7 @@ impl Permissions {
             (self.answers, self.since) = (HashMap::new(), Instant::now());
         }
         let mut missing = Vec::new();
-        if self.user.is_empty() || !policy.runs_in_background() {
+        if self.user.is_empty() {
             return Ok(missing);
         }
         let mut named = Vec::new();

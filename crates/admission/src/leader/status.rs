@@ -22,6 +22,7 @@ use super::registration::{Registered, Versions};
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);
 const BURST: Duration = Duration::from_millis(20);
+const REPORTING: &str = "RBACPermissionsGranted";
 
 #[derive(Clone, Debug, PartialEq)]
 struct Condition {
@@ -127,12 +128,11 @@ fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Cond
         false => condition("WebhookConfigured", false, "Policy is not configured in the webhook."),
     };
     let reporting = match missing {
-        _ if !policy.runs_in_background() => "Background scanning disabled; reporting permissions not required.".into(),
         [] => "Policy is ready for reporting.".into(),
         missing => format!("Policy is not ready for reporting, missing permissions: {}.", missing.join("; ")),
     };
     let broken = faults.map(|faults| condition("Compiled", false, &faults));
-    let reporting = condition("RBACPermissionsGranted", missing.is_empty(), &reporting);
+    let reporting = condition(REPORTING, missing.is_empty(), &reporting);
     [policy.runs_at_admission().then_some(webhook), Some(reporting), broken].into_iter().flatten().collect()
 }
 
@@ -153,7 +153,8 @@ fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
             "message": message.split_at(message.floor_char_boundary(8192)).0, "observedGeneration": stored.generation,
         })
     };
-    let ready = conditions.iter().all(|condition| condition.holds);
+    // A policy that asks for no scans does its job without the reports controller, and pipelines wait for `ready`.
+    let ready = conditions.iter().all(|it| it.holds || it.kind == REPORTING && !policy.runs_in_background());
     let conditions: Vec<Value> = conditions.iter().map(spell).collect();
     let mut status = if policy.kind().is_classic() {
         let native = json!({"generated": false, "message": ""});
