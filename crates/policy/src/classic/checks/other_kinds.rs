@@ -22,7 +22,7 @@ pub(crate) fn check_cleanup_policy(object: Json<'_>, spec: &CleanupPolicySpec, n
     }
     let (matched, exclude) = (filters::of_lists(&spec.r#match), spec.exclude.as_ref().map(filters::of_lists));
     for (field, block) in [("spec.match", matched)].into_iter().chain(exclude.map(|block| ("spec.exclude", block))) {
-        without_users(&mut found, field, block);
+        without_users(&mut found, field, block, "");
         block.check(&mut found, field, namespaced);
     }
     if exclude.is_some_and(|exclude| exclude.cancels(matched)) {
@@ -34,7 +34,7 @@ pub(crate) fn check_cleanup_policy(object: Json<'_>, spec: &CleanupPolicySpec, n
 pub(crate) fn check_exception(spec: &PolicyExceptionSpec) -> Vec<Problem> {
     let (mut found, matched) = (Findings::default(), filters::of_lists(&spec.r#match));
     if spec.background != Some(false) {
-        without_users(&mut found, "spec.match", matched);
+        without_users(&mut found, "spec.match", matched, " in background mode; set spec.background=false");
     }
     matched.check(&mut found, "spec.match", false);
     for (field, _) in indexed("spec.exceptions", &spec.exceptions).filter(|(_, entry)| entry.policy_name.is_empty()) {
@@ -44,8 +44,10 @@ pub(crate) fn check_exception(spec: &PolicyExceptionSpec) -> Vec<Problem> {
     found.0
 }
 
-fn without_users(found: &mut Findings, field: &str, block: Block<'_>) {
-    block.user_fields(field).iter().for_each(|field| found.forbid(field, "Usage of user info is forbidden"));
+fn without_users(found: &mut Findings, field: &str, block: Block<'_>, when: &str) {
+    for field in block.user_fields(field) {
+        found.forbid(&field, format_args!("Usage of user info is forbidden{when}"));
+    }
 }
 
 pub(super) fn check_global_context(found: &mut Findings, name: &str, spec: &GlobalContextEntrySpec) {
