@@ -134,7 +134,7 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
 fn every_container_is_non_root_with_a_read_only_root() -> Result<()> {
     let objects = render("policy", "{}")?;
     let pods: Vec<_> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
-    assert_eq!(pods.len(), 3);
+    assert_eq!(pods.len(), 4);
     for container in pods.iter().flat_map(|pod| pod["containers"].as_array().unwrap()) {
         let context = &container["securityContext"];
         assert_eq!([&context["runAsNonRoot"], &context["readOnlyRootFilesystem"]], [&json!(true); 2], "{container}");

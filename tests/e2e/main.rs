@@ -4,6 +4,7 @@
 
 mod admission;
 mod chart;
+mod cleanup;
 mod crds;
 mod examples;
 mod lookups;

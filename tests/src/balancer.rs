@@ -1,4 +1,4 @@
-//! Stands in for the admission Service: each new connection goes to the next replica that is ready.
+//! Stands in for a webhook server's Service: each new connection goes to the next replica that is ready.
 
 use std::collections::VecDeque;
 use std::net::Ipv4Addr;

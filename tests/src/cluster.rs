@@ -26,6 +26,7 @@ pub struct Cluster {
     plane: ControlPlane,
     chart: Chart,
     balancer: Balancer,
+    cleanup_balancer: Balancer,
     binaries: BTreeMap<String, PathBuf>,
     /// The replicas that were started since the last reset.
     replicas: Mutex<Vec<String>>,
@@ -37,7 +38,7 @@ impl Cluster {
     pub fn start() -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let chart = Chart::render(&sandbox)?;
-        let binaries = programs::build(&sandbox, &["ephor-admission", "ephor-reports"])?;
+        let binaries = programs::build(&sandbox, &["ephor-admission", "ephor-cleanup", "ephor-reports"])?;
         let mut plane = ControlPlane::start(&sandbox)?;
         let objects = Objects::new(plane.api.clone());
         let crds: Vec<_> = chart.objects(&["CustomResourceDefinition"]).collect();
@@ -55,8 +56,9 @@ impl Cluster {
             || objects.get("ServiceAccount", "default"),
         )?;
         objects.create_namespace(NAMESPACE)?;
-        let balancer = Balancer::start()?;
-        let cluster = Self { objects, plane, chart, balancer, binaries, replicas: Mutex::default(), sandbox };
+        let (balancer, cleanup_balancer) = (Balancer::start()?, Balancer::start()?);
+        let cluster =
+            Self { objects, plane, chart, balancer, cleanup_balancer, binaries, replicas: Mutex::default(), sandbox };
         cluster.apply_settings()?;
         Ok(cluster)
     }
@@ -78,7 +80,14 @@ impl Cluster {
         Ok(replica)
     }
 
-    /// Starts a replica of `admission` or `reports` with the chart's flags and then `flags`. Does not wait.
+    /// Starts one more cleanup replica, and waits until it is ready.
+    pub fn cleanup(&self, flags: &[&str]) -> Result<Controller<'_>> {
+        let mut replica = self.launch("cleanup", flags)?;
+        replica.wait_until_ready()?;
+        Ok(replica)
+    }
+
+    /// Starts a replica of a controller such as `admission` with the chart's flags and then `flags`. Does not wait.
     pub fn launch(&self, controller: &str, flags: &[&str]) -> Result<Controller<'_>> {
         let name = format!("{controller}-{:04x}", rand::random::<u16>());
         let container = self.chart.container(controller, &name)?;
@@ -91,10 +100,15 @@ impl Cluster {
         command.env_clear().envs(container.env).args(container.args);
         command.arg("--kubeconfig").arg(self.plane.kubeconfig(&self.sandbox, &name, &token)?);
         command.args(["--metricsHost=127.0.0.1".into(), format!("--metricsPort={metrics_port}")]);
-        if controller == "admission" {
-            command.args(["--webhookServerHost=127.0.0.1".into(), format!("--webhookServerPort={webhook_port}")]);
-            command.arg(format!("--serverIP=127.0.0.1:{}", self.balancer.port));
-            self.balancer.add(webhook_port, probes.clone());
+        let webhooks = match controller {
+            "admission" => Some(("webhookServer", &self.balancer)),
+            "cleanup" => Some(("cleanupServer", &self.cleanup_balancer)),
+            _ => None,
+        };
+        if let Some((server, balancer)) = webhooks {
+            command.args([format!("--{server}Host=127.0.0.1"), format!("--{server}Port={webhook_port}")]);
+            command.arg(format!("--serverIP=127.0.0.1:{}", balancer.port));
+            balancer.add(webhook_port, probes.clone());
         }
         let daemon = self.sandbox.start(&name, command.args(flags))?;
         self.replicas.lock().push(name.clone());
@@ -129,6 +143,7 @@ impl Cluster {
     pub(crate) fn reset(&mut self) -> Result<()> {
         self.replicas.lock().clear();
         self.balancer.clear();
+        self.cleanup_balancer.clear();
         self.start_api_server()?;
         let (everywhere, own) = (self.in_namespace(""), self.in_namespace(NAMESPACE));
         everywhere.delete_all("ValidatingWebhookConfiguration")?;

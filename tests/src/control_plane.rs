@@ -13,7 +13,7 @@ use crate::sandbox::{Daemon, Sandbox, free_port};
 use crate::wait::eventually_while;
 
 /// What Ephor relies on, and what lets a namespace hold Pods and be deleted. The others would only cost time.
-const CONTROLLERS: &str = "clusterrole-aggregation,garbagecollector,namespace,serviceaccount";
+const CONTROLLERS: &str = "clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount";
 
 pub(crate) struct ControlPlane {
     pub(crate) api: Endpoint,

@@ -11,9 +11,9 @@ const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
 pub(crate) fn run(keep: bool) -> Result<()> {
     println!("Building Ephor, and starting etcd, an API server and a controller manager");
     let cluster = Cluster::start()?;
-    println!("Starting ephor-admission and ephor-reports");
-    let _controllers = (cluster.admission(&[])?, cluster.reports(&[])?);
-    show(&cluster).inspect_err(|_| eprint!("{}", cluster.logs()))?;
+    println!("Starting ephor-admission, ephor-reports and ephor-cleanup");
+    let _controllers = (cluster.admission(&[])?, cluster.reports(&[])?, cluster.cleanup(&[])?);
+    show(&cluster).and_then(|()| show_cleanup(&cluster)).inspect_err(|_| eprint!("{}", cluster.logs()))?;
     if keep {
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
@@ -58,6 +58,26 @@ fn show(cluster: &Cluster) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn show_cleanup(cluster: &Cluster) -> Result<()> {
+    for file in ["role", "claims", "policy"] {
+        cluster.apply(&read(&format!("examples/orphaned-claim/{file}.yaml"))?)?;
+    }
+    let claims = || -> Result<Vec<String>> {
+        let claims = cluster.in_namespace("previews").list("PersistentVolumeClaim")?;
+        Ok(claims.iter().map(|claim| text(claim, "/metadata/name").into()).collect())
+    };
+    println!("\nPersistentVolumeClaims, with examples/orphaned-claim/policy.yaml");
+    println!("  before its run  {}", claims()?.join(", "));
+    let run_now = "metadata: {annotations: {kyverno.io/reconcile: demo}}";
+    cluster.patch("DeletingPolicy", "orphaned-claims", run_now)?.assert_accepted()?;
+    eventually("the orphaned claim to go", || {
+        let left = claims()?;
+        ensure!(left == ["mounted"], "the claims are {left:?}");
+        println!("  after its run   {}", left.join(", "));
+        Ok(())
+    })
 }
 
 /// Fails until the Pod's report has a result from each example's policy.

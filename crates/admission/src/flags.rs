@@ -12,6 +12,9 @@ pub(crate) struct Flags {
     /// Stop the Deployment, delete the webhook configurations, and exit
     #[arg(long)]
     pub(crate) uninstall: bool,
+    /// With --uninstall: other Deployments that keep webhook configurations
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) also_stop: Vec<String>,
     /// The address that webhooks are served on; empty for all
     #[arg(long, default_value = "")]
     pub(crate) webhook_server_host: String,

@@ -31,7 +31,7 @@ const LEASE: &str = "kyverno";
 fn main() -> ExitCode {
     let flags: Arc<Flags> = Arc::new(ephor_runtime::flags::parse(flags::INERT));
     ephor_runtime::run(&flags.process, async |process| match flags.uninstall {
-        true => uninstall::run(&process).await,
+        true => uninstall::run(&process, &flags.also_stop).await,
         false => admit(process, Arc::clone(&flags)).await,
     })
 }
@@ -54,7 +54,7 @@ async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
     let leading = async {
         process.lead(LEASE, || leader.work()).await;
         if in_cluster {
-            uninstall::leave(&process).await;
+            ephor_runtime::webhooks::leave(&process, ephor_runtime::webhooks::remove_all(process.client())).await;
         }
     };
     tokio::join!(server.serve(in_cluster), leading);

@@ -67,12 +67,21 @@ impl PolicyKind {
                 | Self::NamespacedValidatingPolicy
                 | Self::MutatingPolicy
                 | Self::NamespacedMutatingPolicy
-        )
+        ) || self.deletes()
     }
 
     /// Whether its policies have named rules.
     pub fn is_classic(self) -> bool {
         matches!(self, Self::ClusterPolicy | Self::Policy)
+    }
+
+    /// Whether policies of this kind delete objects on a schedule. Only the cleanup controller may read them.
+    pub fn deletes(self) -> bool {
+        self.is_cleanup_policy() || matches!(self, Self::DeletingPolicy | Self::NamespacedDeletingPolicy)
+    }
+
+    pub fn is_cleanup_policy(self) -> bool {
+        matches!(self, Self::ClusterCleanupPolicy | Self::CleanupPolicy)
     }
 
     pub fn name(self) -> &'static str {

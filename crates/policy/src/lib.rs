@@ -32,6 +32,7 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod candidates;
 mod cel;
 mod classic;
 mod evaluate;
@@ -54,6 +55,7 @@ mod stored;
 mod upkeep;
 mod webhook;
 
+pub use candidates::Candidates;
 pub use classic::{Accounts, WriteVerdict, check_write};
 pub use ephor_jmespath::image::DefaultRegistry;
 pub use evaluate::{Needed, evaluate};
@@ -66,6 +68,7 @@ pub use policy::{FailurePolicy, Identity, Options, Policy};
 pub use problem::{Problem, Severity};
 pub use request::{ContextSettings, Given, MalformedRequest, Operation, Origin, Request, ResourceType};
 pub use rule::Stage;
+pub use schedule::Schedule;
 pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};
 pub use upkeep::Upkeep;

@@ -41,10 +41,9 @@ impl Problem {
     /// The refusal of a rule of this stage, if no controller runs the stage.
     pub(crate) fn no_controller(stage: Stage) -> Option<Self> {
         let work = match stage {
-            Stage::Mutate | Stage::Validate => return None,
+            Stage::Mutate | Stage::Validate | Stage::Delete => return None,
             Stage::MutateExisting => "mutating existing objects",
             Stage::Generate => "generating objects",
-            Stage::Delete => "deleting objects",
         };
         Some(Self::not_built_in_cluster("spec", work))
     }

@@ -91,6 +91,12 @@ impl Judged {
     }
 }
 
+impl fmt::Display for Judged {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}/{}/{}", self.resource.kind, self.namespace, self.name)
+    }
+}
+
 /// The bound on what one run of one policy deletes.
 #[derive(clap::Args, Clone, Copy, Debug)]
 #[command(rename_all = "camelCase", about = None, long_about = None)]

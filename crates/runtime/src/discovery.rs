@@ -46,6 +46,11 @@ impl Resource {
     pub fn source(&self) -> Source {
         Source::new(&self.group, &self.version, &self.kind, &self.plural)
     }
+
+    /// Whether both hold the same objects, if in different versions.
+    pub fn is_same_type(&self, other: &Resource) -> bool {
+        self.group == other.group && self.plural == other.plural
+    }
 }
 
 impl Discovery {

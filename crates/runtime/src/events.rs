@@ -67,6 +67,8 @@ pub enum Reason {
     Applied,
     Skipped,
     Error,
+    /// What a policy would have done.
+    DryRun,
 }
 
 /// What became of the object that a policy judged.
@@ -204,6 +206,7 @@ impl Reason {
             Reason::Applied => "PolicyApplied",
             Reason::Skipped => "PolicySkipped",
             Reason::Error => "PolicyError",
+            Reason::DryRun => "PolicyDryRun",
         }
     }
 }
@@ -330,7 +333,7 @@ impl Writer {
             "eventTime": MicroTime(jiff::Timestamp::now()),
             "reportingController": self.controller,
             "reportingInstance": self.instance,
-            "type": if matches!(event.reason, Reason::Applied | Reason::Skipped) { "Normal" } else { "Warning" },
+            "type": if matches!(event.reason, Reason::Applied | Reason::Skipped | Reason::DryRun) { "Normal" } else { "Warning" },
             "reason": event.reason.as_str(),
             "action": event.action,
             "note": event.note,

@@ -89,7 +89,7 @@ pub struct ProcessFlags {
     pub(crate) force_failure_policy_ignore: bool,
     /// Honour PolicyExceptions
     #[arg(long)]
-    pub(crate) enable_policy_exception: bool,
+    pub enable_policy_exception: bool,
     /// The one namespace whose PolicyExceptions count, or `*`
     #[arg(long, default_value = "")]
     pub(crate) exception_namespace: String,
@@ -167,7 +167,7 @@ const INERT: &[Inert] = &[
     },
     Inert { reason: "data is always fetched when it is first used", flags: &[("enableDeferredLoading", &["true"])] },
     Inert {
-        reason: "the cleanup controller is not built yet",
+        reason: "only the cleanup controller uses it",
         flags: &[("cleanupServerHost", &[""]), ("cleanupServerPort", &["9443"])],
     },
     Inert {
@@ -201,9 +201,12 @@ pub fn parse<F: Parser>(inert: &[Inert]) -> F {
 }
 
 pub fn parse_from<F: Parser>(inert: &[Inert], words: impl IntoIterator<Item = OsString>) -> Result<F, clap::Error> {
+    let command = F::command().args_override_self(true).mut_args(go_switch);
     let inert =
         INERT.iter().chain(inert).flat_map(|group| group.flags.iter().map(|flag| refusing(group.reason, *flag)));
-    let command = F::command().args_override_self(true).mut_args(go_switch).args(inert);
+    let inert: Vec<Arg> =
+        inert.filter(|it| command.get_arguments().all(|own| own.get_long() != it.get_long())).collect();
+    let command = command.args(inert);
     let words = with_two_dashes(&command, words);
     F::from_arg_matches(&command.try_get_matches_from(words)?)
 }

@@ -15,7 +15,7 @@ const LONGEST_SEARCHED: usize = 4096;
 const WITHHELD: &str = "(withheld, as it quotes the Secret's data)";
 
 /// The text, unless it holds a value of the Secret that the request is about, encoded or plain.
-pub(crate) fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, str> {
+pub fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, str> {
     if request.resource.plural != "secrets" || !request.resource.group.is_empty() {
         return text.into();
     }

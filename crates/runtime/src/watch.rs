@@ -6,7 +6,7 @@ use std::time::Duration;
 use ephor_json::{Arena, Document, Json};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListMeta, ListParams, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
@@ -117,21 +117,21 @@ impl Source {
         stream::unfold(watch, |mut watch| async move { Some((watch.next().await?, watch)) }).boxed()
     }
 
-    /// The names of the objects that exist now.
-    pub async fn names(&self, client: &Client) -> kube::Result<Vec<String>> {
-        let api = self.api_of::<Raw<true>>(client);
+    /// Lists the objects that exist now, a page at a time.
+    pub fn pages(&self, client: &Client) -> Pages {
         let (label_selector, field_selector) =
             (self.selection.label_selector.clone(), self.selection.field_selector.clone());
-        let mut query = ListParams { label_selector, field_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
-        let mut names = Vec::new();
-        loop {
-            let page = api.list(&query).await?;
-            names.extend(page.items.into_iter().filter_map(|item| item.metadata.name));
-            query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if query.continue_token.is_none() {
-                return Ok(names);
-            }
+        let query = ListParams { label_selector, field_selector, limit: Some(PAGE_SIZE), ..ListParams::default() };
+        Pages { source: self.clone(), client: client.clone(), query: Some(query) }
+    }
+
+    /// The names of the objects that exist now.
+    pub async fn names(&self, client: &Client) -> kube::Result<Vec<String>> {
+        let (mut pages, mut names) = (self.clone().metadata_only().pages(client), Vec::new());
+        while let Some(page) = pages.next().await? {
+            names.extend(page.iter().map(|object| object.root().text_at(&["metadata", "name"]).to_owned()));
         }
+        Ok(names)
     }
 
     fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(&self, client: &Client) -> Api<K> {
@@ -150,6 +150,37 @@ impl Source {
             Event::InitDone => Change::Listed,
         };
         watcher::watcher(self.api_of(client), self.selection.clone()).map(move |event| event.map(&change)).boxed()
+    }
+}
+
+/// A list that is under way.
+pub struct Pages {
+    source: Source,
+    client: Client,
+    /// `None` after the last page.
+    query: Option<ListParams>,
+}
+
+impl Pages {
+    /// A list that outlasts the API server's history goes on from the same name, in the cluster as it is by then.
+    pub async fn next(&mut self) -> kube::Result<Option<Vec<Document>>> {
+        let Some(mut query) = self.query.take() else { return Ok(None) };
+        let page =
+            if self.source.metadata_only { self.page::<true>(&query).await } else { self.page::<false>(&query).await };
+        let (objects, metadata) = match page {
+            Err(kube::Error::Api(status)) if status.metadata.as_ref().is_some_and(|it| it.continue_.is_some()) => {
+                (Vec::new(), status.metadata.unwrap_or_default())
+            }
+            page => page?,
+        };
+        query.continue_token = metadata.continue_.filter(|token| !token.is_empty());
+        self.query = query.continue_token.is_some().then_some(query);
+        Ok(Some(objects))
+    }
+
+    async fn page<const METADATA_ONLY: bool>(&self, query: &ListParams) -> kube::Result<(Vec<Document>, ListMeta)> {
+        let page = self.source.api_of::<Raw<METADATA_ONLY>>(&self.client).list(query).await?;
+        Ok((page.items.into_iter().map(|raw| raw.document(&self.source.resource)).collect(), page.metadata))
     }
 }
 

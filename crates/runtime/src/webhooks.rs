@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ephor_json::Json;
 use ephor_policy::Phase;
+use futures::FutureExt;
+use futures::future::select_all;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
 };
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Client;
 use kube::api::{DeleteParams, DynamicObject, PostParams};
@@ -18,7 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::settings::Settings;
 use crate::watch::Source;
-use crate::{Mirror, Process};
+use crate::{Causes, Mirror, Process};
 
 const MANAGED_BY: (&str, &str) = ("webhook.kyverno.io/managed-by", "kyverno");
 
@@ -90,12 +94,23 @@ impl Webhook {
     }
 }
 
+/// A rule on every version of some resources.
+pub fn rule(group: &str, resources: &[&str], operations: &[&str]) -> RuleWithOperations {
+    let list = |words: &[&str]| Some(words.iter().copied().map(String::from).collect());
+    RuleWithOperations {
+        api_groups: list(&[group]),
+        api_versions: list(&["*"]),
+        resources: list(resources),
+        operations: list(operations),
+        scope: Some("*".into()),
+    }
+}
+
 /// What the API server has been told, as every replica sees it.
 #[derive(Clone)]
 pub struct Published {
     names: Arc<[&'static str]>,
-    mutating: Mirror<Seen>,
-    validating: Mirror<Seen>,
+    phases: Vec<(Phase, Mirror<Seen>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -108,16 +123,31 @@ struct Seen {
 impl Published {
     /// `names` are this controller's configurations.
     pub fn start(process: &Process, names: impl IntoIterator<Item = &'static str>) -> Self {
-        let mirror = |phase| Mirror::start(process, &managed(phase), |object, _| Seen::of(object));
-        Published {
-            names: names.into_iter().collect(),
-            mutating: mirror(Phase::Mutating),
-            validating: mirror(Phase::Validating),
-        }
+        Self::of(process, &[Phase::Mutating, Phase::Validating], names)
+    }
+
+    /// For a controller that has no mutating webhook, and no right to see any.
+    pub fn start_validating(process: &Process, names: impl IntoIterator<Item = &'static str>) -> Self {
+        Self::of(process, &[Phase::Validating], names)
+    }
+
+    fn of(process: &Process, phases: &[Phase], names: impl IntoIterator<Item = &'static str>) -> Self {
+        let mirror = |phase: &Phase| (*phase, Mirror::start(process, &managed(*phase), |object, _| Seen::of(object)));
+        Published { names: names.into_iter().collect(), phases: phases.iter().map(mirror).collect() }
     }
 
     pub async fn changed(&mut self) {
-        tokio::select! { () = self.mutating.changed() => {}, () = self.validating.changed() => {} }
+        select_all(self.phases.iter_mut().map(|(_, mirror)| mirror.changed().boxed())).await;
+    }
+
+    /// Deletes this controller's configurations.
+    pub async fn remove(&self, client: &Client) -> kube::Result<()> {
+        for (phase, mirror) in &self.phases {
+            for name in self.names.iter().filter(|name| mirror.get(name).is_some()) {
+                remove(client, *phase, name).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The distinct CA bundles in this controller's configurations, and whether all of those exist.
@@ -133,7 +163,7 @@ impl Published {
     }
 
     fn seen(&self, name: &str) -> Option<Seen> {
-        self.validating.get(name).or_else(|| self.mutating.get(name))
+        self.phases.iter().find_map(|(_, mirror)| mirror.get(name))
     }
 }
 
@@ -245,15 +275,39 @@ impl Upkeep {
 
 /// Deletes every configuration that any of the controllers made.
 pub async fn remove_all(client: &Client) -> kube::Result<()> {
-    for source in [Phase::Mutating, Phase::Validating].map(managed) {
-        for name in source.names(client).await? {
-            match source.api(client).delete(&name, &DeleteParams::default()).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => {}
-                deleted => drop(deleted?),
-            }
-            tracing::info!(name, "deleted a webhook configuration");
+    for phase in [Phase::Mutating, Phase::Validating] {
+        for name in managed(phase).names(client).await? {
+            remove(client, phase, &name).await?;
         }
     }
+    Ok(())
+}
+
+/// At shutdown: runs `removal` if no replica is to follow, since a webhook that outlived them would deny what it matches.
+pub async fn leave(process: &Process, removal: impl Future<Output = kube::Result<()>>) {
+    let Some(name) = &process.identity().deployment else { return };
+    let leaving = async {
+        let deployments = Source::of::<Deployment>().within(&process.identity().namespace);
+        let is_ending = |deployment: Json<'_>| {
+            deployment.at(&["metadata", "deletionTimestamp"]).is_some()
+                || deployment.at(&["spec", "replicas"]) == Some(Json::Int(0))
+        };
+        let deployment = deployments.get(process.client(), name).await?;
+        if deployment.is_none_or(|it| is_ending(it.root())) { removal.await } else { Ok(()) }
+    };
+    match tokio::time::timeout(Duration::from_secs(10), leaving).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => tracing::warn!(error = %Causes(&error), "left the webhook configurations in place"),
+        Err(_) => tracing::warn!("left the webhook configurations in place, as the API server did not answer"),
+    }
+}
+
+async fn remove(client: &Client, phase: Phase, name: &str) -> kube::Result<()> {
+    match source(phase).api(client).delete(name, &DeleteParams::default()).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => {}
+        deleted => drop(deleted?),
+    }
+    tracing::info!(name, "deleted a webhook configuration");
     Ok(())
 }
 

@@ -234,6 +234,9 @@ features:
   # Keeps the ConfigMaps that are labelled `cache.kyverno.io/enabled` in memory, for context entries.
   configMapCaching:
     enabled: true
+  ttlController:
+    # How often the cleanup controller looks for types on which it may honour TTL labels.
+    reconciliationInterval: 1m
   omitEvents:
     eventTypes: [PolicyApplied, PolicySkipped]
   logging:
@@ -386,22 +389,22 @@ admissionController:
     behavior: {}
   webhookServer:
     port: 9443
-  service:
+  service: &webhookService
     port: 443
     type: ClusterIP
     nodePort: ~
     annotations: {}
     trafficDistribution: ~
-  startupProbe:
+  startupProbe: &webhookStartup
     httpGet: {path: /health/liveness, port: https, scheme: HTTPS}
     periodSeconds: 1
     failureThreshold: 120
-  livenessProbe:
+  livenessProbe: &webhookLiveness
     httpGet: {path: /health/liveness, port: https, scheme: HTTPS}
     periodSeconds: 30
     timeoutSeconds: 5
     failureThreshold: 2
-  readinessProbe:
+  readinessProbe: &webhookReadiness
     httpGet: {path: /health/readiness, port: https, scheme: HTTPS}
     periodSeconds: 5
     timeoutSeconds: 5
@@ -431,7 +434,30 @@ reportsController:
     periodSeconds: 5
     timeoutSeconds: 5
 
-# A Job that stops the admission controller and removes its webhooks before an uninstall.
+# It may delete nothing until `rbac.clusterRole.extraResources`, or an aggregated ClusterRole, lets it list and delete.
+cleanupController:
+  <<: *controller
+  enabled: true
+  image:
+    <<: *image
+    repository: ephor/ephor-cleanup
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 128Mi}
+  securityContext: *restricted
+  lifecycle: {}
+  # Such as `maxDeletionsPerRun: 5000`.
+  extraArgs: {}
+  extraEnvVars: []
+  tlsKeyAlgorithm: RSA
+  server:
+    port: 9443
+  service: *webhookService
+  startupProbe: *webhookStartup
+  livenessProbe: *webhookLiveness
+  readinessProbe: *webhookReadiness
+
+# A Job that stops the admission and cleanup controllers and removes their webhooks before an uninstall.
 # It runs the admission controller's image.
 webhooksCleanup:
   enabled: true

@@ -11,8 +11,7 @@ mod resources;
 use ephor_policy::{Phase, PolicyKind, Stage};
 use ephor_runtime::Identity;
 use ephor_runtime::settings::Settings;
-use ephor_runtime::webhooks::{Configuration, Webhook};
-use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use ephor_runtime::webhooks::{Configuration, Webhook, rule};
 
 pub(crate) use self::groups::{Group, Selection, groups};
 pub(crate) use self::kinds::Served;
@@ -175,7 +174,9 @@ pub(crate) fn fixed_configurations(
         let writes = ["CREATE", "UPDATE"];
         webhook.rules = match fixed.subjects {
             Subjects::EveryPolicyKind => {
-                PolicyKind::ALL.map(|kind| rule(kind.group(), &[kind.plural()], &writes)).into()
+                // The cleanup controller checks its own two kinds.
+                let kinds = PolicyKind::ALL.into_iter().filter(|kind| !kind.is_cleanup_policy());
+                kinds.map(|kind| rule(kind.group(), &[kind.plural()], &writes)).collect()
             }
             Subjects::Resources(group, resources) => vec![rule(group, resources, &writes)],
             Subjects::HealthLease => {
@@ -188,17 +189,6 @@ pub(crate) fn fixed_configurations(
         Configuration { name: fixed.configuration, phase: fixed.phase, webhooks: vec![webhook] }
     };
     FIXED.iter().map(configuration).collect()
-}
-
-fn rule(group: &str, resources: &[&str], operations: &[&str]) -> RuleWithOperations {
-    let list = |words: &[&str]| Some(words.iter().copied().map(String::from).collect());
-    RuleWithOperations {
-        api_groups: list(&[group]),
-        api_versions: list(&["*"]),
-        resources: list(resources),
-        operations: list(operations),
-        scope: Some("*".into()),
-    }
 }
 
 #[cfg(test)]

@@ -123,7 +123,7 @@ fn work_that_no_controller_does_is_refused_in_a_cluster() {
         ("MutatingPolicy", "", &[][..]),
         ("MutatingPolicy", "evaluation: {mutateExisting: {enabled: true}}", &[true]),
         ("GeneratingPolicy", "generate: [{expression: 'true'}]", &[true]),
-        ("DeletingPolicy", "schedule: '@daily'", &[true]),
+        ("DeletingPolicy", "schedule: '@daily'", &[]),
     ] {
         let policy = compile(&policy(kind, &format!("{PODS}, {spec}")));
         let marks = policy.problems().iter().map(|problem| problem.is_refused() && problem.only_lacks_controller());

@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Patch, PatchParams, PostParams};
-use serde_json::json;
+use kube::api::PostParams;
+use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -89,9 +89,18 @@ async fn write(secrets: &Secrets, name: &str, judged: Option<&Stored>, pair: &Pa
     let bytes = |text: &str| ByteString(text.into());
     let data = json!({"tls.crt": bytes(&pair.certificates), "tls.key": bytes(&pair.key)});
     let written = match judged {
+        // An update, because the cleanup controller has no right to patch.
         Some(judged) => {
-            let patch = json!({"metadata": {"resourceVersion": judged.resource_version}, "data": data});
-            api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await
+            async {
+                let mut secret = api.get(name).await?;
+                secret.metadata.resource_version = Some(judged.resource_version.clone());
+                let entries = secret.data.as_object_mut().map(|fields| fields.entry("data").or_insert(json!({})));
+                if let Some((Value::Object(entries), Value::Object(new))) = entries.zip(Some(data)) {
+                    entries.extend(new);
+                }
+                api.replace(name, &PostParams::default(), &secret).await
+            }
+            .await
         }
         None => {
             let mut secret = source.new_object(name).data(json!({"type": "kubernetes.io/tls", "data": data}));

@@ -5,6 +5,7 @@ What every controller has. A controller's own file starts a dict with `root` and
   flags, env      dicts of its own flags and environment variables
   ports           its container ports beside the metrics port
   clusterRules    its rights in the cluster
+  onlyDeletes     true if it makes no reports, and reads neither the other policies nor what `view` can
   rules           its rights in the release's namespace
 */}}
 

@@ -107,18 +107,20 @@ env:
   "crdWatcher" .watchesCrds
   "disableMetrics" .values.metering.disabled
   "metricsPort" .values.metering.port
-  "omitEvents" (join "," $features.omitEvents.eventTypes)
   "maxAPICallResponseLength" $features.globalContext.maxApiCallResponseLength
   "apiCallTimeout" $features.globalContext.apiCallTimeout
   "maxGlobalContextEntries" $features.globalContext.maxGlobalContextEntries
   "enableConfigMapCaching" $features.configMapCaching.enabled
   "enablePolicyException" $features.policyExceptions.enabled
   "exceptionNamespace" $features.policyExceptions.namespace
-  "admissionReports" $features.admissionReports.enabled
-  "allowedResults" (include "ephor.chosen" $features.reporting.allowedResults)
 }}
+{{- if not .onlyDeletes }}
+{{- $_ := set $flags "omitEvents" (join "," $features.omitEvents.eventTypes) }}
+{{- $_ := set $flags "admissionReports" $features.admissionReports.enabled }}
+{{- $_ := set $flags "allowedResults" (include "ephor.chosen" $features.reporting.allowedResults) }}
 {{- /* An empty list means "report nothing", so it is passed too. */ -}}
 - {{ printf "--enableReporting=%s" (include "ephor.chosen" (omit $features.reporting "allowedResults")) | quote }}
+{{- end }}
 {{- range list $flags .flags (mergeOverwrite dict (.values.extraArgs | default dict) (.container.extraArgs | default dict)) }}
 {{- range $name, $value := . }}
 {{- /* Helm reads numbers as floats, and would print a large one with an exponent. */}}

@@ -26,6 +26,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if not .onlyDeletes }}
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, globalcontextentries, policies, policyexceptions]
     verbs: [get, list, watch]
@@ -37,13 +38,14 @@ rules:
       - namespaced{{ . }}policies
       {{- end }}
     verbs: [get, list, watch]
+  {{- end }}
   {{- concat .clusterRules ($rbac.coreClusterRole.extraResources | default list) | toYaml | nindent 2 }}
 {{- with $rbac.clusterRole.extraResources }}
 {{- include "ephor.clusterRole" (list $ (printf "%s:additional" $.role)) }}
 rules: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- $bindings := dict .role .role }}
-{{- if $rbac.createViewRoleBinding }}{{ $_ := set $bindings (printf "%s:view" .role) $rbac.viewRoleName }}{{ end }}
+{{- if and $rbac.createViewRoleBinding (not .onlyDeletes) }}{{ $_ := set $bindings (printf "%s:view" .role) $rbac.viewRoleName }}{{ end }}
 {{- range $binding, $role := $bindings }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

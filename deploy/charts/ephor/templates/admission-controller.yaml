@@ -95,6 +95,6 @@ spec:
       containers:
         - name: uninstall
           {{- include "ephor.container" $hook | nindent 10 }}
-          args: [--uninstall]
+          args: [--uninstall, --alsoStop={{ include "ephor.name" $ }}-cleanup-controller]
 {{- end }}
 {{- end }}

@@ -8,10 +8,12 @@
   (list "Service" (printf "%s-svc" $fullname))
   (list "Service" (printf "%s-svc-metrics" $fullname))
   (list "Secret" (printf "%s-svc.%s.svc.*" $fullname $namespace))
+  (list "Service" (printf "%s-cleanup-controller" (include "ephor.name" .)))
+  (list "Secret" (printf "%s-cleanup-controller.%s.svc.*" (include "ephor.name" .) $namespace))
   (list "Job" (printf "%s-hook-pre-delete" $fullname))
   (list "Pod" (printf "%s-hook-pre-delete-*" $fullname))
 }}
-{{- range list "admission-controller" "reports-controller" }}
+{{- range list "admission-controller" "cleanup-controller" "reports-controller" }}
 {{- $c := dict "root" $ "component" . }}
 {{- include "ephor.describe" $c }}
 {{- range list "" ":core" ":additional" }} [ClusterRole,*,{{ $c.role }}{{ . }}]{{ end }} [ClusterRoleBinding,*,{{ $c.role }}]

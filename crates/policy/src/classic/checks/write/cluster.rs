@@ -67,6 +67,22 @@ impl<'a> Cluster<'a> {
         fewest.ok_or_else(|| Halt::Failed(format!("failed to get GVR for kind {}", access.kind)))
     }
 
+    /// The end of a refusal: a ClusterRole, on one line, that would give these verbs to a controller.
+    pub(super) fn remedy(self, controller: &str, access: Access<'_>, verbs: &[&str]) -> Result<String, Halt> {
+        let Some(ServedType { group, resource, subresource, .. }) = self.types(access.kind)?.first().copied() else {
+            return Ok(String::new());
+        };
+        let qualified = format!("{resource}.{group}");
+        let name = format!("kyverno:{controller}:{}:{}", qualified.trim_end_matches('.'), verbs.join("-"));
+        let role = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRole",
+            "metadata": {"name": name, "labels": {format!("rbac.kyverno.io/aggregate-to-{controller}"): "true"}},
+            "rules": [{"apiGroups": [group], "resources": [format!("{resource}/{subresource}").trim_end_matches('/')], "verbs": verbs}],
+        });
+        Ok(format!("; this ClusterRole grants it: {role}"))
+    }
+
     fn allows(self, access: Access<'_>, served: ServedType<'_>, verb: &str) -> Result<bool, Halt> {
         const API_VERSION: &str = "authorization.k8s.io/v1";
         let ServedType { group, resource, subresource, .. } = served;

@@ -41,12 +41,16 @@ pub(super) fn check_cleanup_policy(
         let names: Vec<_> = filter.resources.names.iter().map(|name| literal(name)).collect();
         for (field, kind) in indexed(format_args!("{field}.resources.kinds"), &filter.resources.kinds) {
             for name in if names.is_empty() { &[""] } else { names.as_slice() } {
-                let lacking =
-                    Halt::split(cluster.lacking(Access { user, kind, namespace, name }, &["delete", "list"]))?;
-                match lacking.as_deref() {
+                let access = Access { user, kind, namespace, name };
+                match Halt::split(cluster.lacking(access, &["delete", "list"]))?.as_deref() {
                     Ok([]) => continue,
-                    Ok([verb, ..]) => {
-                        found.refuse(&field, format!("cleanup controller has no permission to {verb} kind {kind}"))
+                    Ok(verbs @ [verb, ..]) => {
+                        let remedy =
+                            Halt::split(cluster.remedy("cleanup-controller", access, verbs))?.unwrap_or_default();
+                        found.refuse(
+                            &field,
+                            format!("cleanup controller has no permission to {verb} kind {kind}{remedy}"),
+                        )
                     }
                     Err(cause) => found.refuse(&field, cause),
                 }
