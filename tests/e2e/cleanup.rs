@@ -1,5 +1,8 @@
 //! The cleanup controller. No test waits for a cron minute: runs are overdue, or are asked for by annotation.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use anyhow::{Context, Result, ensure};
 use ephor_e2e::{Objects, Story, eventually, text};
 use serde_json::Value;
@@ -88,6 +91,50 @@ fn a_cleanup_policy_is_rehearsed_held_and_approved_and_keeps_to_its_namespace() 
     annotate("kyverno.io/reconcile: third")?;
     assert_ne!(wait_for_hold()?, hold);
     assert_eq!(maps(&shop)?, "defg");
+    Ok(())
+}
+
+#[test]
+fn an_object_stays_if_it_changes_while_it_is_judged_or_cannot_be_judged() -> Result<()> {
+    let cluster = Story::begin()?;
+    cluster.apply(ROLE)?;
+    let _cleanup = cluster.cleanup(&["--httpBlocklist="])?;
+    let shop = cluster.scratch_namespace()?;
+    create_maps(&shop, "abc", "state: stale")?;
+    create_maps(&shop, "d", "other: label")?;
+
+    // The run has listed all four when it calls this service, and goes no further without an answer.
+    let service = TcpListener::bind("127.0.0.1:0")?;
+    service.set_nonblocking(true)?;
+    cluster.apply(&format!(
+        r#"{{apiVersion: policies.kyverno.io/v1, kind: DeletingPolicy,
+            metadata: {{name: stale, annotations: {{kyverno.io/reconcile: now}}}},
+            spec: {{schedule: '0 0 1 1 * 2099',
+                matchConstraints: {{namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}},
+                    resourceRules: [{{apiGroups: [''], apiVersions: [v1], resources: [configmaps]}}]}},
+                conditions: [{{name: stale, expression: "object.metadata.labels.state == http.Get('http://{}').state"}}]}}}}"#,
+        shop.namespace,
+        service.local_addr()?
+    ))?;
+    let (first_call, _) = eventually("the policy's call", || Ok(service.accept()?))?;
+    shop.patch("ConfigMap", "a", "metadata: {labels: {state: fresh}}")?.assert_accepted()?;
+    shop.delete("ConfigMap", "b")?.assert_accepted()?;
+    create_maps(&shop, "b", "state: fresh")?;
+    service.set_nonblocking(false)?;
+    std::thread::spawn(move || {
+        for mut call in [first_call].into_iter().chain(service.incoming().flatten()) {
+            BufReader::new(&call).lines().map_while(Result::ok).find(String::is_empty);
+            write!(call, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{{\"state\": \"stale\"}}").ok();
+        }
+    });
+
+    eventually("the run to end with an error", || {
+        let policy = cluster.get("DeletingPolicy", "stale")?;
+        let message = text(&policy, "/status/conditionStatus/conditions/0/message");
+        ensure!(message.contains("/d: ") && message.contains("no such key: state"), "{policy}");
+        Ok(())
+    })?;
+    assert_eq!(maps(&shop)?, "abd");
     Ok(())
 }
 

@@ -450,6 +450,8 @@ cleanupController:
   extraArgs: {}
   extraEnvVars: []
   tlsKeyAlgorithm: RSA
+  createSelfSignedCert: false
+  certManager: *certManager
   server:
     port: 9443
   service: *webhookService

@@ -182,8 +182,11 @@ fn what_cannot_work_is_refused_with_the_reason_and_what_is_stored_can_still_be_r
             object("policies.kyverno.io/v1", "PolicyException", "{policyRefs: []}"),
             "must specify at least one policy ref",
         ),
-        (object("policies.kyverno.io/v1", "NamespacedDeletingPolicy", "{schedule: '* * * * *'}"), "not built yet"),
-        (object("kyverno.io/v2", "CleanupPolicy", "{schedule: '* * * * *', match: {}}"), "not built yet"),
+        (object("policies.kyverno.io/v1", "NamespacedDeletingPolicy", "{schedule: often}"), "proper cron format"),
+        (
+            object("policies.kyverno.io/v1", "NamespacedImageValidatingPolicy", "{attestors: [], validations: []}"),
+            "not built yet",
+        ),
     ] {
         eventually(reason, || cluster.dry_run(&object)?.assert_refused(reason))?;
     }
