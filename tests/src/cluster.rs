@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 
 use crate::balancer::Balancer;
 use crate::chart::{Chart, NAMESPACE};
-use crate::control_plane::ControlPlane;
+use crate::control_plane::{ControlPlane, kubeconfig};
 use crate::endpoint::Endpoint;
+use crate::link::Link;
 use crate::objects::text;
 use crate::sandbox::{end_of_log, free_port};
 use crate::wait::eventually_while;
-use crate::{Controller, Objects, Sandbox, eventually, programs};
+use crate::{Audit, Binaries, Controller, Network, Objects, Sandbox, eventually, programs};
 
 const SETTINGS: &[&str] = &["ServiceAccount", "ConfigMap", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
 
@@ -27,6 +28,7 @@ pub struct Cluster {
     chart: Chart,
     balancer: Balancer,
     cleanup_balancer: Balancer,
+    background_link: Link,
     binaries: BTreeMap<String, PathBuf>,
     /// The replicas that were started since the last reset.
     replicas: Mutex<Vec<String>>,
@@ -34,11 +36,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Builds the controllers and starts the control plane. No controller runs yet.
+    /// Starts the control plane. It builds the controllers, unless `EPHOR_BINARIES` names a folder that has them.
     pub fn start() -> Result<Self> {
+        let folder = std::env::var_os("EPHOR_BINARIES");
+        Self::start_with(&folder.map_or(Binaries::DebugBuild, |folder| Binaries::Folder(folder.into())))
+    }
+
+    /// Starts the control plane. No controller runs yet.
+    pub fn start_with(binaries: &Binaries) -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let chart = Chart::render(&sandbox)?;
-        let binaries = programs::build(&sandbox, &["ephor-admission", "ephor-cleanup", "ephor-reports"])?;
+        let binaries = programs::build(&sandbox, binaries, &["ephor-admission", "ephor-cleanup", "ephor-reports"])?;
         let mut plane = ControlPlane::start(&sandbox)?;
         let objects = Objects::new(plane.api.clone());
         let crds: Vec<_> = chart.objects(&["CustomResourceDefinition"]).collect();
@@ -57,8 +65,18 @@ impl Cluster {
         )?;
         objects.create_namespace(NAMESPACE)?;
         let (balancer, cleanup_balancer) = (Balancer::start()?, Balancer::start()?);
-        let cluster =
-            Self { objects, plane, chart, balancer, cleanup_balancer, binaries, replicas: Mutex::default(), sandbox };
+        let background_link = Link::start(plane.port)?;
+        let cluster = Self {
+            objects,
+            plane,
+            chart,
+            balancer,
+            cleanup_balancer,
+            background_link,
+            binaries,
+            replicas: Mutex::default(),
+            sandbox,
+        };
         cluster.apply_settings()?;
         Ok(cluster)
     }
@@ -98,7 +116,8 @@ impl Cluster {
         let binary = self.binaries.get(&format!("ephor-{controller}"));
         let mut command = Command::new(binary.with_context(|| format!("ephor-{controller} was not built"))?);
         command.env_clear().envs(container.env).args(container.args);
-        command.arg("--kubeconfig").arg(self.plane.kubeconfig(&self.sandbox, &name, &token)?);
+        let api_port = if controller == "background" { self.background_link.port } else { self.plane.port };
+        command.arg("--kubeconfig").arg(kubeconfig(&self.sandbox, api_port, &name, &token)?);
         command.args(["--metricsHost=127.0.0.1".into(), format!("--metricsPort={metrics_port}")]);
         let webhooks = match controller {
             "admission" => Some(("webhookServer", &self.balancer)),
@@ -113,6 +132,16 @@ impl Cluster {
         let daemon = self.sandbox.start(&name, command.args(flags))?;
         self.replicas.lock().push(name.clone());
         Ok(Controller { name, sandbox: &self.sandbox, command, daemon, probes, webhook_port })
+    }
+
+    /// Breaks or mends the background controller's way to the API server.
+    pub fn set_background_network(&self, state: Network) {
+        self.background_link.set(state);
+    }
+
+    /// What the controllers write from now on.
+    pub fn audit(&self) -> Result<Audit> {
+        Audit::from_now(&self.sandbox)
     }
 
     /// Kills the API server. etcd keeps the data.
@@ -144,6 +173,7 @@ impl Cluster {
         self.replicas.lock().clear();
         self.balancer.clear();
         self.cleanup_balancer.clear();
+        self.background_link.set(Network::Up);
         self.start_api_server()?;
         let (everywhere, own) = (self.in_namespace(""), self.in_namespace(NAMESPACE));
         everywhere.delete_all("ValidatingWebhookConfiguration")?;

@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::endpoint::Endpoint;
-use crate::find_program;
 use crate::sandbox::{Daemon, Sandbox, free_port};
 use crate::wait::eventually_while;
+use crate::{audit, find_program};
 
 /// What Ephor relies on, and what lets a namespace hold Pods and be deleted. The others would only cost time.
 const CONTROLLERS: &str = "clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount";
@@ -18,7 +18,7 @@ const CONTROLLERS: &str = "clusterrole-aggregation,garbagecollector,namespace,pv
 pub(crate) struct ControlPlane {
     pub(crate) api: Endpoint,
     pub(crate) admin_kubeconfig: PathBuf,
-    port: u16,
+    pub(crate) port: u16,
     api_server: Mutex<ApiServer>,
     daemons: Vec<Daemon>,
 }
@@ -46,14 +46,13 @@ impl ControlPlane {
 
         let token = format!("{:032x}", rand::random::<u128>());
         let command = api_server_command(sandbox, port, &etcd_url, &token)?;
-        let mut plane = Self {
+        let plane = Self {
             api: Endpoint::new("https", port, Some(&token))?,
-            admin_kubeconfig: PathBuf::new(),
+            admin_kubeconfig: kubeconfig(sandbox, port, "admin", &token)?,
             port,
             api_server: Mutex::new(ApiServer { command, running: None }),
             daemons: vec![etcd],
         };
-        plane.admin_kubeconfig = plane.kubeconfig(sandbox, "admin", &token)?;
         plane.start_api_server(sandbox)?;
         Ok(plane)
     }
@@ -89,19 +88,20 @@ impl ControlPlane {
     pub(crate) fn stop_api_server(&self) {
         self.api_server.lock().running = None;
     }
+}
 
-    pub(crate) fn kubeconfig(&self, sandbox: &Sandbox, user: &str, token: &str) -> Result<PathBuf> {
-        let server = format!("https://127.0.0.1:{}", self.port);
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "ephor", "cluster": {"server": server, "certificate-authority": sandbox.path("tls.crt")}}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "ephor", "context": {"cluster": "ephor", "user": user}}],
-            "current-context": "ephor",
-        });
-        sandbox.write(&format!("{user}.kubeconfig"), &config.to_string())
-    }
+/// `port` is the API server's, or leads to it.
+pub(crate) fn kubeconfig(sandbox: &Sandbox, port: u16, user: &str, token: &str) -> Result<PathBuf> {
+    let server = format!("https://127.0.0.1:{port}");
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "ephor", "cluster": {"server": server, "certificate-authority": sandbox.path("tls.crt")}}],
+        "users": [{"name": user, "user": {"token": token}}],
+        "contexts": [{"name": "ephor", "context": {"cluster": "ephor", "user": user}}],
+        "current-context": "ephor",
+    });
+    sandbox.write(&format!("{user}.kubeconfig"), &config.to_string())
 }
 
 fn api_server_command(sandbox: &Sandbox, port: u16, etcd_url: &str, admin_token: &str) -> Result<Command> {
@@ -127,5 +127,6 @@ fn api_server_command(sandbox: &Sandbox, port: u16, etcd_url: &str, admin_token:
         "--authorization-mode=RBAC",
         "--allow-privileged",
     ]);
+    audit::turn_on(sandbox, &mut command)?;
     Ok(command)
 }

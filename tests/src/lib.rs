@@ -11,23 +11,27 @@
 //! cluster.scratch_namespace()?.create(POD)?.assert_denied_by("require-team-label")?;
 //! ```
 
+mod audit;
 mod balancer;
 mod chart;
 mod cluster;
 mod control_plane;
 mod controller;
 mod endpoint;
+mod link;
 mod objects;
 mod programs;
 mod sandbox;
 mod story;
 mod wait;
 
+pub use audit::{Audit, Write};
 pub use cluster::Cluster;
 pub use controller::Controller;
 pub use endpoint::Reply;
+pub use link::Network;
 pub use objects::{Objects, text};
-pub use programs::{cargo, find_program, project_root};
+pub use programs::{Binaries, cargo, find_program, project_root};
 pub use sandbox::Sandbox;
 pub use story::Story;
 pub use wait::eventually;

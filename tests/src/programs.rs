@@ -32,11 +32,28 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// Builds binaries of the workspace, and says where each is.
-pub(crate) fn build(sandbox: &Sandbox, names: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
+/// Where a cluster takes Ephor's programs from.
+#[derive(Clone, Debug)]
+pub enum Binaries {
+    DebugBuild,
+    ReleaseBuild,
+    /// They have been built already.
+    Folder(PathBuf),
+}
+
+/// Builds binaries of the workspace if need be, and says where each is.
+pub(crate) fn build(sandbox: &Sandbox, binaries: &Binaries, names: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
+    let profile = match binaries {
+        Binaries::DebugBuild => "dev",
+        Binaries::ReleaseBuild => "release",
+        Binaries::Folder(folder) => {
+            let folder = folder.canonicalize().with_context(|| format!("failed to open {}", folder.display()))?;
+            return Ok(names.iter().map(|name| (name.to_string(), folder.join(name))).collect());
+        }
+    };
     // With `--workspace`, dependencies get the same features as under `cargo test`, and are built once.
     let mut cargo = cargo();
-    cargo.args(["build", "--workspace", "--message-format=json-render-diagnostics"]);
+    cargo.args(["build", "--workspace", "--profile", profile, "--message-format=json-render-diagnostics"]);
     let messages = sandbox.output(cargo.args(names.iter().map(|name| format!("--bin={name}"))))?;
     let binary = |message: Value| {
         Some((message.pointer("/target/name")?.as_str()?.into(), message.get("executable")?.as_str()?.into()))

@@ -97,6 +97,10 @@ impl Drop for Sandbox {
 }
 
 impl Daemon {
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Fails, with the end of its log, if the program has exited.
     pub(crate) fn check_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
