@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: database
+spec:
+  securityContext:
+    runAsUser: 999
+  containers:
+    - name: main
+      image: postgres:17.6
