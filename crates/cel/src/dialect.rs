@@ -13,6 +13,8 @@ pub enum Dialect {
     NativeMutating,
     /// What the API server accepts in a webhook's `matchConditions`.
     Webhook,
+    /// A ValidatingPolicy in `Envoy` or `HTTP` mode.
+    Authorizing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,8 @@ pub(crate) enum Feature {
     Generator,
     Params,
     Authorizer,
+    /// `envoy.Allowed`, `http.Denied` and their like, and tokens.
+    Replies,
 }
 
 impl Dialect {
@@ -40,15 +44,16 @@ impl Dialect {
         use Dialect::*;
         match feature {
             Feature::Core => true,
-            Feature::Strict => !matches!(self, Generating | Deleting),
+            Feature::Strict => !matches!(self, Generating | Deleting | Authorizing),
             Feature::Policy => self != Webhook,
-            Feature::Kyverno => matches!(self, Validating | Mutating | Generating | Deleting),
+            Feature::Kyverno => matches!(self, Validating | Mutating | Generating | Deleting | Authorizing),
             Feature::Exceptions => matches!(self, Validating | Mutating | Generating),
             Feature::Users => matches!(self, Validating | Mutating),
             Feature::Patches => matches!(self, Mutating | NativeMutating),
             Feature::Generator => self == Generating,
             Feature::Params => matches!(self, Native | NativeMutating),
             Feature::Authorizer => matches!(self, Native | NativeMutating | Webhook),
+            Feature::Replies => self == Authorizing,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicUsize;
 
 use crate::check::{self, Checked};
+use crate::library::RESPONSE;
 use crate::program::Variable;
 use crate::types::Type;
 use crate::{CompileError, Dialect, Program, Variables, syntax};
@@ -40,6 +41,8 @@ pub enum Expect {
     Object,
     /// A list of `JSONPatch{…}`.
     JsonPatch,
+    /// Null, or a reply to a request, which becomes `{"allowed": <bool>, "message": <text>}`.
+    Reply,
 }
 
 impl Env {
@@ -104,6 +107,9 @@ impl Expect {
             Expect::Map => (matches!(found, Type::Map(key, _) if **key == Type::String), "output type must be a map"),
             Expect::Object => (*found == Type::Object("Object".into()), "output is expected to be of type Object"),
             Expect::JsonPatch => (*found == Type::list(Type::JSON_PATCH), "output is expected to be of type list"),
+            Expect::Reply => {
+                (matches!(found, Type::Named(RESPONSE) | Type::Null), "output is expected to be a Response() or null")
+            }
         };
         (!fits).then_some(text)
     }

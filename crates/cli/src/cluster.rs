@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -22,7 +22,8 @@ pub(crate) struct Connection {
 impl Connection {
     /// Fails unless the API server answers.
     pub(crate) async fn open(&self) -> Result<Client> {
-        let mut config = self.config().await.context("failed to read the kubeconfig")?;
+        // These errors print their own causes.
+        let mut config = self.config().await.map_err(|error| anyhow!("failed to load the kubeconfig: {error}"))?;
         config.connect_timeout = Some(Duration::from_secs(10));
         let (url, client) = (config.cluster_url.clone(), Client::try_from(config)?);
         client.list_core_api_versions().await.with_context(|| format!("failed to reach the cluster at {url}"))?;

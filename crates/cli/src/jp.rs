@@ -9,7 +9,7 @@ use ephor_jmespath::{Env, Query, functions};
 use ephor_json::{Arena, Document, Json};
 use ephor_lookup::{Answers, Failure};
 
-use crate::input::{Repeats, STDIN, Source};
+use crate::input::{STDIN, Source, Syntax};
 use crate::terminal;
 
 #[derive(Subcommand)]
@@ -53,7 +53,7 @@ pub(crate) fn run(command: Command, out: &mut impl Write) -> Result<()> {
             ensure!(has_query || input.is_some(), "at least one query or input object is required");
             let expressions = gather(expressions, &queries)?;
             let input = input.map_or_else(|| typed("input object"), |path| Source::read(&path))?;
-            let document = input.only_document(Repeats::LastWins)?;
+            let document = input.only_document(Syntax::Resource)?;
             for expression in expressions {
                 let text = match search(&expression, document.json())?.root() {
                     Json::Str(text) if unquoted => text.to_owned(),

@@ -7,16 +7,19 @@ use ephor_lookup::{Answers, Failure};
 use ephor_policy::{Needed, Operation, Request, Response, RuleResult, Stage, evaluate};
 use jiff::Timestamp;
 
+use crate::input::payloads::Form;
 use crate::input::policies::{Family, Loaded};
 use crate::world::World;
 
 /// The same limit as in a cluster.
 const MOST_LOOKUPS: usize = 256;
 
-const STEPS: [(Family, Stage); 8] = [
+const STEPS: [(Family, Stage); 10] = [
     (Family::Classic, Stage::Mutate),
     (Family::Classic, Stage::Validate),
+    (Family::Native, Stage::Mutate),
     (Family::Mutating, Stage::Mutate),
+    (Family::Native, Stage::Validate),
     (Family::Validating, Stage::Validate),
     (Family::Generating, Stage::Generate),
     (Family::Classic, Stage::Generate),
@@ -59,7 +62,7 @@ impl<'p> Pipeline<'p> {
             let earlier = passage.verdicts.len();
             self.policies
                 .iter()
-                .filter(|loaded| loaded.family == family)
+                .filter(|loaded| loaded.family == family && matches!(loaded.form, Form::Resource | Form::Json))
                 .for_each(|loaded| passage.step(loaded, stage));
             if family == Family::Mutating {
                 // A test expects of each MutatingPolicy the object that all of them together make.
@@ -71,13 +74,13 @@ impl<'p> Pipeline<'p> {
         passage.verdicts
     }
 
-    /// Any JSON, which only some policies see.
-    pub(crate) fn judge_payload(&self, payload: &Arc<Document>) -> Vec<Verdict<'p>> {
+    /// A payload is seen only by the policies that are meant for its form.
+    pub(crate) fn judge_payload(&self, payload: &Arc<Document>, form: Form) -> Vec<Verdict<'p>> {
         let mut passage = self.passage(payload, Some(Operation::Create));
         for loaded in self.policies {
             match loaded.family {
-                Family::Validating if loaded.json_mode => passage.step(loaded, Stage::Validate),
-                Family::Deleting => passage.step(loaded, Stage::Delete),
+                Family::Validating if loaded.form == form => passage.step(loaded, Stage::Validate),
+                Family::Deleting if form == Form::Json => passage.step(loaded, Stage::Delete),
                 _ => {}
             }
         }
@@ -132,7 +135,11 @@ impl<'p> Passage<'p, '_> {
                 add(own);
             }
         }
-        if !rest.is_empty() || loaded.family == Family::Classic && stage != Stage::Generate {
+        let answers_always = matches!(
+            (loaded.family, stage),
+            (Family::Classic, Stage::Mutate | Stage::Validate) | (Family::Native, Stage::Validate)
+        );
+        if !rest.is_empty() || answers_always {
             add(rest);
         }
     }

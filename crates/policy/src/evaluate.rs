@@ -23,7 +23,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) arena: &'a Arena,
 }
 
-/// Where a classic rule puts what it makes.
+/// Where a classic or native rule puts what it makes.
 pub(crate) struct Output<'o, 'p, 'a> {
     /// The results of the policy's earlier rules come first.
     pub(crate) results: &'o mut Vec<RuleResult<'p>>,
@@ -124,6 +124,10 @@ fn run<'p: 'a, 'a>(
         (Ok(true), Body::Classic(body)) => {
             let mut output = Output { results: &mut response.results, patched: None };
             return body.run(active, &rule.matcher, scene, &mut output).map(|()| output.patched);
+        }
+        (Ok(true), Body::Native(body)) => {
+            let mut output = Output { results: &mut response.results, patched: None };
+            return body.run(active.policy(), scene, &mut output).map(|()| output.patched);
         }
         (Ok(true), Body::Broken(error)) => RuleResult::new("evaluation", Outcome::Error, &**error),
     };

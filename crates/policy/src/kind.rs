@@ -4,6 +4,7 @@ use ephor_json::Json;
 
 pub(crate) const CLASSIC_GROUP: &str = "kyverno.io";
 pub(crate) const CEL_GROUP: &str = "policies.kyverno.io";
+const NATIVE_GROUP: &str = "admissionregistration.k8s.io";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PolicyKind {
@@ -21,6 +22,8 @@ pub enum PolicyKind {
     NamespacedDeletingPolicy,
     ImageValidatingPolicy,
     NamespacedImageValidatingPolicy,
+    ValidatingAdmissionPolicy,
+    MutatingAdmissionPolicy,
 }
 
 struct Facts {
@@ -33,6 +36,10 @@ struct Facts {
 }
 
 impl PolicyKind {
+    /// Kubernetes' own kinds, which [`crate::Policy::compile_native`] reads.
+    pub const NATIVE: [PolicyKind; 2] = [Self::ValidatingAdmissionPolicy, Self::MutatingAdmissionPolicy];
+
+    /// Kyverno's kinds.
     pub const ALL: [PolicyKind; 14] = [
         Self::ClusterPolicy,
         Self::Policy,
@@ -117,6 +124,9 @@ impl PolicyKind {
         const fn cel(name: &'static str, plural: &'static str, report_source: &'static str) -> Facts {
             Facts { name, plural, group: CEL_GROUP, stored_version: "v1beta1", namespaced: false, report_source }
         }
+        const fn native(name: &'static str, plural: &'static str, stored_version: &'static str) -> Facts {
+            Facts { name, plural, group: NATIVE_GROUP, stored_version, namespaced: false, report_source: name }
+        }
         const fn twin(of: PolicyKind, name: &'static str, plural: &'static str) -> Facts {
             Facts { name, plural, namespaced: true, ..of.facts() }
         }
@@ -149,6 +159,8 @@ impl PolicyKind {
                 "NamespacedImageValidatingPolicy",
                 "namespacedimagevalidatingpolicies",
             ),
+            Self::ValidatingAdmissionPolicy => native("ValidatingAdmissionPolicy", "validatingadmissionpolicies", "v1"),
+            Self::MutatingAdmissionPolicy => native("MutatingAdmissionPolicy", "mutatingadmissionpolicies", "v1beta1"),
         }
     }
 }

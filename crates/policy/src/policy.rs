@@ -64,24 +64,7 @@ impl Policy {
 
     /// As [`Policy::compile`], for a caller that knows the kind.
     pub fn compile_as(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
-        let mut policy = Policy {
-            kind,
-            identity: Identity::of(object, kind.is_namespaced()),
-            options: options.clone(),
-            reporting: Reporting::of(object),
-            failure_policy: FailurePolicy::Fail,
-            admission: true,
-            background: true,
-            rules: Vec::new(),
-            applies_one_rule: false,
-            rule_count: None,
-            webhooks: Vec::new(),
-            named_resources: Vec::new(),
-            plain_variants: Vec::new(),
-            upkeep: Vec::new(),
-            problems: Vec::new(),
-            autogen_status: "{}".into(),
-        };
+        let mut policy = Self::without_rules(kind, object, options);
         let compiled = match kind {
             PolicyKind::ClusterPolicy | PolicyKind::Policy => classic::compile(&mut policy, object),
             PolicyKind::ClusterCleanupPolicy | PolicyKind::CleanupPolicy => {
@@ -108,6 +91,35 @@ impl Policy {
         policy.problems.extend(compiled.err());
         policy.problems.extend(policy.rules.iter().find_map(|rule| Problem::no_controller(rule.stage)));
         policy
+    }
+
+    /// Compiles one of [`PolicyKind::NATIVE`] together with the bindings that name it.
+    pub fn compile_native(kind: PolicyKind, object: Json<'_>, bindings: &[Json<'_>]) -> Policy {
+        let mut policy = Self::without_rules(kind, object, &Options::default());
+        let compiled = cel::compile_native(&mut policy, object, bindings);
+        policy.problems.extend(compiled.err());
+        policy
+    }
+
+    fn without_rules(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
+        Policy {
+            kind,
+            identity: Identity::of(object, kind.is_namespaced()),
+            options: options.clone(),
+            reporting: Reporting::of(object),
+            failure_policy: FailurePolicy::Fail,
+            admission: true,
+            background: true,
+            rules: Vec::new(),
+            applies_one_rule: false,
+            rule_count: None,
+            webhooks: Vec::new(),
+            named_resources: Vec::new(),
+            plain_variants: Vec::new(),
+            upkeep: Vec::new(),
+            problems: Vec::new(),
+            autogen_status: "{}".into(),
+        }
     }
 
     pub fn kind(&self) -> PolicyKind {

@@ -1,6 +1,6 @@
 //! The rule: what every policy kind compiles to.
 
-use crate::cel::CelRule;
+use crate::cel::{CelRule, NativeRule};
 use crate::classic::ClassicRule;
 use crate::matcher::Matcher;
 
@@ -45,6 +45,7 @@ pub(crate) struct Enforcement {
 pub(crate) enum Body {
     Cel(Box<CelRule>),
     Classic(Box<ClassicRule>),
+    Native(Box<NativeRule>),
     /// It did not compile, and gives this error for whatever it matches.
     Broken(Box<str>),
 }

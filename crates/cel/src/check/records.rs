@@ -34,6 +34,8 @@ const FIELDS: &[(&str, &str, &[&str])] = &[
     ("kubernetes.NamespaceCondition", "timestamp", &["lastTransitionTime"]),
     (EXCEPTION, "list(string)", &["allowedImages", "allowedValues"]),
     ("user.ServiceAccount", "string", &["Name", "Namespace"]),
+    ("jwt.Token", "bool", &["Valid"]),
+    ("jwt.Token", "map(string, dyn)", &["Claims"]),
     ("JSONPatch", "string", &["op", "path", "from"]),
     ("JSONPatch", "dyn", &["value"]),
 ];

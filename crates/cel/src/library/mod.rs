@@ -3,6 +3,7 @@
 //! A signature reads `name(int, list(A)) bool`, or `string:name(int) bool` for a member function. `a|b` gives two names,
 //! `;` separates overloads, and `$` stands for each of the types given to [`Function::for_each`].
 
+mod authorization;
 mod authorizer;
 mod conversions;
 mod encodings;
@@ -21,9 +22,11 @@ mod remote;
 mod resources;
 mod strings;
 mod time;
+mod tokens;
 mod urls;
 mod versions;
 
+pub(crate) use authorization::RESPONSE;
 pub(crate) use authorizer::AccessCheck;
 pub(crate) use format::check_format;
 pub(crate) use images::Reference;
@@ -64,6 +67,8 @@ const LIBRARIES: &[(Feature, &[Function])] = &[
     (Feature::Generator, resources::GENERATOR),
     (Feature::Patches, strings::PATCHES),
     (Feature::Authorizer, authorizer::FUNCTIONS),
+    (Feature::Replies, authorization::FUNCTIONS),
+    (Feature::Replies, tokens::FUNCTIONS),
 ];
 
 const ORDERED: &[&str] = &["bool", "int", "uint", "double", "string", "bytes", "duration", "timestamp"];

@@ -6,6 +6,7 @@ mod libraries;
 mod limits;
 mod lookups;
 mod policies;
+mod tokens;
 
 use ephor_json::{Arena, Json};
 use ephor_lookup::Answers;

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{Judged, every_result};
+use crate::input::payloads::Form;
 use crate::input::policies::Family;
 use crate::input::resources::Key;
 use crate::yaml;
@@ -17,7 +18,10 @@ use crate::yaml;
 pub(super) fn write(judged: &[Judged<'_>], lifetime: i64, now: Timestamp, out: &mut impl Write) -> Result<()> {
     for (one, verdict, result) in every_result(judged) {
         let (policy, key) = (verdict.loaded.policy(), one.key());
-        if result.outcome != Outcome::Fail || verdict.stage != Stage::Validate || policy.identity().key.contains('/') {
+        let can_be_excepted = one.form == Form::Resource
+            && verdict.loaded.family != Family::Native
+            && !policy.identity().key.contains('/');
+        if result.outcome != Outcome::Fail || verdict.stage != Stage::Validate || !can_be_excepted {
             continue;
         }
         let parts = [&policy.identity().name, result.rule, key.namespace, key.name];

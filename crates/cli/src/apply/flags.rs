@@ -7,6 +7,7 @@ use clap::Args;
 
 use crate::cluster::Connection;
 use crate::input::STDIN;
+use crate::input::payloads::Form;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -18,11 +19,17 @@ pub(crate) struct Flags {
     pub(super) resources: Vec<PathBuf>,
     /// JSON or YAML documents, for policies in JSON mode
     #[arg(long = "json", value_name = "FILE", value_delimiter = ',')]
-    pub(super) payloads: Vec<PathBuf>,
+    json_payloads: Vec<PathBuf>,
+    /// Check requests as JSON, for policies in HTTP mode
+    #[arg(long = "http-payload", value_name = "FILE", value_delimiter = ',')]
+    http_payloads: Vec<PathBuf>,
+    /// Check requests as JSON, for policies in Envoy mode
+    #[arg(long = "envoy-payload", value_name = "FILE", value_delimiter = ',')]
+    envoy_payloads: Vec<PathBuf>,
     /// Objects that rules on existing objects may change
     #[arg(long = "target-resource", alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
     pub(super) targets: Vec<PathBuf>,
-    /// Further objects that policies may read
+    /// The parameters of admission policies, and further objects that policies may read
     #[arg(long = "parameter-resource", value_name = "PATH", value_delimiter = ',')]
     pub(super) parameters: Vec<PathBuf>,
     /// PolicyExceptions
@@ -143,23 +150,19 @@ struct InertFlags {
     continue_on_fail: bool,
     #[arg(long, hide = true)]
     registry: bool,
-    #[arg(long, hide = true)]
-    http_payload: Vec<String>,
-    #[arg(long, hide = true)]
-    envoy_payload: Vec<String>,
 }
 
 impl Flags {
+    pub(super) fn payloads(&self) -> impl Iterator<Item = (Form, &PathBuf)> {
+        let lists =
+            [(Form::Json, &self.json_payloads), (Form::Http, &self.http_payloads), (Form::Envoy, &self.envoy_payloads)];
+        lists.into_iter().flat_map(|(form, paths)| paths.iter().map(move |path| (form, path)))
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let piped = |paths: &[PathBuf]| paths.iter().any(|path| path == Path::new(STDIN));
-        let InertFlags { registry, http_payload, envoy_payload, .. } = &self.inert;
-        for (flag, given) in [
-            ("registry", *registry),
-            ("http-payload", !http_payload.is_empty()),
-            ("envoy-payload", !envoy_payload.is_empty()),
-        ] {
-            ensure!(!given, "--{flag} is not built yet in this version of Ephor");
-        }
+        let has_payloads = self.payloads().next().is_some();
+        ensure!(!self.inert.registry, "--registry is not built yet in this version of Ephor");
         ensure!(
             self.values_file.is_none() || self.set.is_empty(),
             "pass the values either using set flag or values_file flag"
@@ -170,14 +173,14 @@ impl Flags {
             "a stdin pipe can be used for either policies or resources, not both"
         );
         ensure!(
-            self.resources.is_empty() || self.payloads.is_empty(),
+            self.resources.is_empty() || self.json_payloads.is_empty(),
             "both resource and json files can not be used together, use one or the other"
         );
         ensure!(
-            !self.resources.is_empty() || !self.payloads.is_empty() || self.cluster.enabled,
+            !self.resources.is_empty() || has_payloads || self.cluster.enabled,
             "resource file(s) or cluster required"
         );
-        ensure!(!self.cluster.enabled || self.payloads.is_empty(), "--json and --cluster cannot be used together");
+        ensure!(!self.cluster.enabled || !has_payloads, "payloads and --cluster cannot be used together");
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use ephor_json::Document;
 
 use super::Flags;
 use super::listing::Listing;
+use crate::input::payloads::{self, Form};
 use crate::input::policies::{Invalid, Loaded, Loader, is_exception};
 use crate::input::values::{self, Context};
 use crate::input::{Checkout, resources};
@@ -17,8 +18,8 @@ pub(super) struct Inputs {
     pub(super) policies: Vec<Loaded>,
     pub(super) invalid: Vec<Invalid>,
     pub(super) exceptions: usize,
-    /// The resources, or else the payloads.
-    pub(super) subjects: Vec<Arc<Document>>,
+    /// The resources, and then the payloads.
+    pub(super) subjects: Vec<(Form, Arc<Document>)>,
     pub(super) world: World,
 }
 
@@ -35,9 +36,9 @@ impl Inputs {
         add_policies(flags, loader)?;
         loader.add_exception_paths(&flags.exceptions)?;
 
-        let mut subjects = flags.payloads.iter().map(|path| resources::payload(path)).collect::<Result<Vec<_>>>()?;
+        let mut objects = Vec::new();
         for manifest in resources::manifests(if flags.cluster.enabled { &[] } else { &flags.resources })? {
-            subjects.push(resources::admitted(manifest.json(), &world.kinds));
+            objects.push(resources::admitted(manifest.json(), &world.kinds));
             if flags.exceptions_within_resources && is_exception(manifest.json()) {
                 loader.add_exception(manifest)?;
             }
@@ -46,16 +47,20 @@ impl Inputs {
         ensure!(policies.len() + invalid.len() > 0, "found no policy to apply");
         if let Some(cluster) = &world.live.cluster {
             let listing = Listing { cluster, flags: &flags.cluster, warnings: &mut loader.warnings };
-            subjects = world.live.wait(listing.objects(&policies, &flags.resources, &mut world.kinds))??;
+            objects = world.live.wait(listing.objects(&policies, &flags.resources, &mut world.kinds))??;
         } else if flags.cluster.namespace.is_some() || flags.cluster.cluster_wide_resources {
             loader.warnings.push("--namespace and --cluster-wide-resources count only with --cluster".into());
+        }
+        let targets = resources::load(&flags.targets, &world.kinds)?;
+        let parameters = resources::load(&flags.parameters, &world.kinds)?;
+        world.add_objects(objects.iter(), &targets, &parameters);
+        let mut subjects: Vec<_> = objects.into_iter().map(|object| (Form::Resource, object)).collect();
+        for (form, path) in flags.payloads() {
+            subjects.push((form, payloads::load(path, form)?));
         }
         if subjects.is_empty() {
             loader.warnings.push("there is no resource to apply the policies to".into());
         }
-        let targets = resources::load(&flags.targets, &world.kinds)?;
-        let parameters = resources::load(&flags.parameters, &world.kinds)?;
-        world.add_objects(subjects.iter().chain(&parameters), &targets);
         Ok(Inputs { policies, invalid, exceptions: loader.exception_count(), subjects, world })
     }
 }

@@ -20,6 +20,7 @@ use ephor_policy::{RuleResult, Stage};
 pub(crate) use self::flags::Flags;
 use self::flags::ResultFlags;
 use self::inputs::Inputs;
+use crate::input::payloads::Form;
 use crate::input::policies::Family;
 use crate::input::resources::Key;
 use crate::pipeline::{Pipeline, Verdict};
@@ -31,7 +32,7 @@ const MANY_PAIRS: usize = 20_000;
 /// One resource or payload, and what the policies made of it.
 struct Judged<'a> {
     resource: &'a Document,
-    is_payload: bool,
+    form: Form,
     verdicts: Vec<Verdict<'a>>,
 }
 
@@ -45,7 +46,7 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
         announce(&inputs, out)?;
     }
     let pipeline = Pipeline { policies: &inputs.policies, world: &inputs.world, now: jiff::Timestamp::now() };
-    let judged = judge(&pipeline, &inputs.subjects, !flags.payloads.is_empty());
+    let judged = judge(&pipeline, &inputs.subjects);
     if shown.show_performance {
         terminal::complain(format_args!(
             "Loading took {loading:.1?}, and applying {:.1?}",
@@ -94,12 +95,15 @@ fn announce(inputs: &Inputs, out: &mut impl Write) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn judge<'a>(pipeline: &Pipeline<'a>, subjects: &'a [Arc<Document>], is_payload: bool) -> Vec<Judged<'a>> {
-    terminal::map("Applying", MANY_PAIRS / pipeline.policies.len().max(1), subjects, |resource| {
-        let mut verdicts = if is_payload { pipeline.judge_payload(resource) } else { pipeline.judge(resource, None) };
+fn judge<'a>(pipeline: &Pipeline<'a>, subjects: &'a [(Form, Arc<Document>)]) -> Vec<Judged<'a>> {
+    terminal::map("Applying", MANY_PAIRS / pipeline.policies.len().max(1), subjects, |&(form, ref resource)| {
+        let mut verdicts = match form {
+            Form::Resource => pipeline.judge(resource, None),
+            _ => pipeline.judge_payload(resource, form),
+        };
         verdicts.retain(|verdict| !verdict.results.is_empty() || verdict.stage == Stage::Mutate);
         verdicts.shrink_to_fit();
-        Judged { resource, is_payload, verdicts }
+        Judged { resource, form, verdicts }
     })
 }
 
@@ -118,10 +122,9 @@ impl Judged<'_> {
     /// `<namespace>/<Kind>/<name>`.
     fn label(&self) -> String {
         let key = self.key();
-        if self.is_payload {
-            "JSON payload".into()
-        } else {
-            [key.namespace, key.kind, key.name].join("/").replace(char::is_control, " ")
+        match self.form {
+            Form::Resource => [key.namespace, key.kind, key.name].join("/").replace(char::is_control, " "),
+            form => format!("{} payload", form.mode()),
         }
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Map, Value};
 
-use crate::input::{Repeats, Source, manifest_files};
+use crate::input::{Source, Syntax, manifest_files};
 use crate::test::file::{DEFAULT_NAME, find};
 use crate::{terminal, yaml};
 
@@ -76,7 +76,7 @@ impl Flags {
     fn fix_file(&self, file: &Path, mend: Mend<'_>, out: &mut impl Write) -> Result<()> {
         let source = Source::read(file)?;
         let mut edits = Vec::new();
-        for manifest in source.documents(Repeats::Refused) {
+        for manifest in source.documents(Syntax::Strict) {
             let manifest = manifest?;
             let Ok(mut fields) = manifest.json().to_typed::<Fields>() else { continue };
             let changes = mend(&mut fields);
@@ -112,7 +112,7 @@ fn replace(file: &Path, text: &str) -> Result<()> {
     Ok(new.persist(file).map(drop)?)
 }
 
-fn items<'a>(value: Option<&'a mut Value>) -> impl Iterator<Item = (usize, &'a mut Fields)> {
+fn items(value: Option<&mut Value>) -> impl Iterator<Item = (usize, &mut Fields)> {
     let items = value.and_then(Value::as_array_mut).into_iter().flatten().enumerate();
     items.filter_map(|(index, item)| Some((index, item.as_object_mut()?)))
 }

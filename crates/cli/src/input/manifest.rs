@@ -15,6 +15,7 @@ use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
 use super::locate::{body, locate};
 use super::schema::{Schemas, Spelling};
+use super::simple;
 use crate::terminal;
 
 /// The path that stands for standard input.
@@ -35,11 +36,15 @@ pub(crate) struct Manifest {
     document: Document,
 }
 
-/// What a key that is written twice means.
+/// How YAML is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Repeats {
-    LastWins,
-    Refused,
+pub(crate) enum Syntax {
+    /// As kubectl does: YAML 1.1, and of a key that is written twice the last counts.
+    Resource,
+    /// The same, but a repeated key is an error.
+    Strict,
+    /// YAML 1.2, in which `on` and `no` are strings.
+    Payload,
 }
 
 impl Source {
@@ -61,8 +66,8 @@ impl Source {
     }
 
     /// Every document that is not empty, or what is wrong with it.
-    pub(crate) fn documents(self: &Arc<Self>, repeats: Repeats) -> Vec<Result<Manifest>> {
-        let parsed = |span: &Range<usize>| match self.parse(span, repeats) {
+    pub(crate) fn documents(self: &Arc<Self>, syntax: Syntax) -> Vec<Result<Manifest>> {
+        let parsed = |span: &Range<usize>| match self.parse(span, syntax) {
             Ok(manifests) => manifests.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         };
@@ -70,9 +75,9 @@ impl Source {
     }
 
     /// As [`Source::documents`], with the items of a list in place of the list.
-    pub(crate) fn objects(self: &Arc<Self>, repeats: Repeats) -> Vec<Result<Manifest>> {
+    pub(crate) fn objects(self: &Arc<Self>, syntax: Syntax) -> Vec<Result<Manifest>> {
         let mut objects = Vec::new();
-        for document in self.documents(repeats) {
+        for document in self.documents(syntax) {
             match document {
                 Ok(manifest) => manifest.unlist(&mut objects),
                 Err(error) => objects.push(Err(error)),
@@ -82,8 +87,8 @@ impl Source {
     }
 
     /// The document of a file that must hold exactly one.
-    pub(crate) fn only_document(self: &Arc<Self>, repeats: Repeats) -> Result<Manifest> {
-        let mut documents = self.documents(repeats).into_iter();
+    pub(crate) fn only_document(self: &Arc<Self>, syntax: Syntax) -> Result<Manifest> {
+        let mut documents = self.documents(syntax).into_iter();
         let first = documents.next().ok_or_else(|| anyhow!("{}: the file is empty", self.name))??;
         match documents.next().transpose()? {
             Some(second) => Err(second.error("", "the file must hold one document, and this is a second")),
@@ -108,11 +113,11 @@ impl Source {
         iter::zip(starts.iter().copied(), ends).map(|(start, end)| start..end).collect()
     }
 
-    fn parse(self: &Arc<Self>, span: &Range<usize>, repeats: Repeats) -> Result<Vec<Manifest>> {
+    fn parse(self: &Arc<Self>, span: &Range<usize>, syntax: Syntax) -> Result<Vec<Manifest>> {
         let text = self.slice(span);
         let manifest = |span, document| Manifest { source: Arc::clone(self), span, prefix: String::new(), document };
         // `jq` and `kubectl` write one JSON object after another, which is no YAML.
-        if repeats == Repeats::LastWins && text.trim_start().starts_with('{') {
+        if syntax != Syntax::Strict && text.trim_start().starts_with('{') {
             let mut stream = serde_json::Deserializer::from_str(text).into_iter();
             let next = || {
                 let start = span.start + stream.byte_offset();
@@ -122,10 +127,15 @@ impl Source {
                 return Ok(manifests);
             }
         }
+        if let Some(document) = (syntax != Syntax::Payload).then(|| simple::document(text)).flatten() {
+            return Ok(Vec::from_iter((!document.root().is_null()).then(|| manifest(span.clone(), document))));
+        }
         let mut options = ephor_formats::yaml::options();
         options.emit_comments = false;
-        if repeats == Repeats::Refused {
-            options.duplicate_keys = DuplicateKeyPolicy::Error;
+        match syntax {
+            Syntax::Resource => {}
+            Syntax::Strict => options.duplicate_keys = DuplicateKeyPolicy::Error,
+            Syntax::Payload => options.strict_booleans = true,
         }
         let documents: Vec<Document> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
             let at = error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));

@@ -3,12 +3,15 @@
 mod git;
 mod locate;
 mod manifest;
+mod native;
+pub(crate) mod payloads;
 pub(crate) mod policies;
 pub(crate) mod resources;
 mod schema;
+mod simple;
 pub(crate) mod values;
 mod walk;
 
 pub(crate) use git::Checkout;
-pub(crate) use manifest::{Manifest, Repeats, STDIN, Source};
+pub(crate) use manifest::{Manifest, STDIN, Source, Syntax};
 pub(crate) use walk::{Hidden, files_under, has_extension, manifest_files};

@@ -10,9 +10,11 @@ use ephor_policy::{ActivePolicy, Exception, Options, Policy, PolicyKind, PolicyS
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 
+use super::native::{self, Natives};
+use super::payloads::Form;
 use super::schema::{Misfit, Schemas, Spelling};
 use super::walk::manifest_files;
-use super::{Manifest, Repeats, Source};
+use super::{Manifest, Source, Syntax};
 
 const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
@@ -25,14 +27,15 @@ pub(crate) enum Family {
     Mutating,
     Generating,
     Deleting,
+    /// Kubernetes' own admission policies.
+    Native,
 }
 
 /// A policy that can run.
 pub(crate) struct Loaded {
     pub(crate) active: Arc<ActivePolicy>,
     pub(crate) family: Family,
-    /// It judges any JSON, rather than Kubernetes requests.
-    pub(crate) json_mode: bool,
+    pub(crate) form: Form,
 }
 
 /// A classic policy that admission would refuse. It is not run.
@@ -45,7 +48,8 @@ pub(crate) struct Invalid {
 #[derive(Default)]
 pub(crate) struct Loader {
     schemas: Schemas,
-    policies: Vec<(Arc<Policy>, Family, bool)>,
+    policies: Vec<(Arc<Policy>, Family, Form)>,
+    natives: Natives,
     exceptions: Vec<(Arc<Exception>, Manifest)>,
     /// The exceptions that lay among the policies, and count only if asked for.
     pub(crate) stray_exceptions: Vec<Manifest>,
@@ -83,18 +87,23 @@ impl Loader {
         Ok(())
     }
 
-    fn add_file(&mut self, file: &Path) -> Result<()> {
-        let (source, mut others) = (Source::read(file)?, Vec::new());
-        let objects = source.objects(Repeats::Refused);
+    fn objects_in(&mut self, file: &Path) -> Result<Vec<Result<Manifest>>> {
+        let source = Source::read(file)?;
+        let objects = source.objects(Syntax::Strict);
         if objects.is_empty() {
             self.warnings.push(format!("{}: the file is empty", source.name));
         }
-        for manifest in objects {
+        Ok(objects)
+    }
+
+    fn add_file(&mut self, file: &Path) -> Result<()> {
+        let mut others = Vec::new();
+        for manifest in self.objects_in(file)? {
             match manifest {
-                Ok(manifest) => match PolicyKind::of(manifest.json()) {
-                    Some(kind) => self.add_policy(kind, &manifest)?,
+                Ok(manifest) => match PolicyKind::of(manifest.json()).or_else(|| native::kind_of(manifest.json())) {
+                    Some(kind) => self.add_policy(kind, manifest)?,
                     None if is_exception(manifest.json()) => self.stray_exceptions.push(manifest),
-                    None => others.extend(self.unless_meant_as_policy(manifest)?),
+                    None => others.extend(self.unless_meant_as_policy(manifest)),
                 },
                 Err(error) => self.malformed.push(error),
             }
@@ -108,26 +117,23 @@ impl Loader {
     }
 
     /// Skipping a policy with a slip in its type would let everything pass.
-    fn unless_meant_as_policy(&mut self, manifest: Manifest) -> Result<Option<Manifest>> {
+    fn unless_meant_as_policy(&mut self, manifest: Manifest) -> Option<Manifest> {
         let object = manifest.json();
         let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
-        if api_version.starts_with("admissionregistration.k8s.io/") && kind.contains("AdmissionPolicy") {
-            return Err(not_built(&manifest, "kind", kind));
-        }
         let group = api_version.split('/').next().unwrap_or_default();
         let is_ours = PolicyKind::ALL.iter().any(|known| known.group() == group) && kind != "GlobalContextEntry";
-        let error = match PolicyKind::ALL.iter().find(|known| known.name() == kind) {
+        let error = match PolicyKind::ALL.iter().chain(&PolicyKind::NATIVE).find(|known| known.name() == kind) {
             Some(known) if kind != "Policy" || is_ours || group.is_empty() => {
                 manifest.error("apiVersion", format!("must be {}/{}", known.group(), known.stored_version()))
             }
             None if is_ours => manifest.error("kind", format!("{kind:?} is no kind of policy")),
-            _ => return Ok(Some(manifest)),
+            _ => return Some(manifest),
         };
         self.malformed.push(error);
-        Ok(None)
+        None
     }
 
-    fn add_policy(&mut self, kind: PolicyKind, manifest: &Manifest) -> Result<()> {
+    fn add_policy(&mut self, kind: PolicyKind, manifest: Manifest) -> Result<()> {
         use PolicyKind::*;
         let (object, schemas) = (manifest.json(), &mut self.schemas);
         let (family, fit) = match kind {
@@ -147,18 +153,20 @@ impl Loader {
             DeletingPolicy | NamespacedDeletingPolicy => {
                 (Family::Deleting, fit::<cel::DeletingPolicySpec>(schemas, object))
             }
+            ValidatingAdmissionPolicy | MutatingAdmissionPolicy => {
+                (Family::Native, native::check(kind, object, schemas))
+            }
             ImageValidatingPolicy | NamespacedImageValidatingPolicy => {
-                return Err(not_built(manifest, "kind", kind.name()));
+                return Err(not_built(&manifest, "kind", kind.name()));
             }
         };
         match fit {
-            Ok(()) => self.compile(kind, family, manifest),
-            Err(misfit) if misfit.is_unknown_field => Err(manifest.error(&misfit.field, misfit.cause)),
-            Err(misfit) => {
-                self.malformed.push(manifest.error(&misfit.field, misfit.cause));
-                Ok(())
-            }
+            Ok(()) if family == Family::Native => self.natives.add(kind, manifest),
+            Ok(()) => self.compile(kind, family, &manifest)?,
+            Err(misfit) if misfit.is_unknown_field => return Err(manifest.error(&misfit.field, misfit.cause)),
+            Err(misfit) => self.malformed.push(manifest.error(&misfit.field, misfit.cause)),
         }
+        Ok(())
     }
 
     fn compile(&mut self, kind: PolicyKind, family: Family, manifest: &Manifest) -> Result<()> {
@@ -169,7 +177,10 @@ impl Loader {
         if let Some(index) = rules.iter().position(verifies) {
             return Err(not_built(manifest, &format!("spec.rules[{index}].verifyImages"), "image verification"));
         }
-        let policy = Policy::compile_as(kind, object, &Options::default());
+        self.keep(Policy::compile_as(kind, object, &Options::default()), family, manifest)
+    }
+
+    fn keep(&mut self, policy: Policy, family: Family, manifest: &Manifest) -> Result<()> {
         let fatal = if family == Family::Classic { Severity::Refusal } else { Severity::Fault };
         let problems = policy.problems().iter().filter(|problem| !problem.only_lacks_controller());
         let (faults, doubts): (Vec<_>, Vec<_>) = problems.partition(|problem| problem.severity >= fatal);
@@ -177,8 +188,9 @@ impl Loader {
             let refusals = doubts.into_iter().filter(|problem| problem.is_refused());
             let refused = |problem| format!("{}; a cluster would refuse this policy", describe(manifest, [problem]));
             self.warnings.extend(refusals.map(refused));
-            let json_mode = family == Family::Validating && object.text_at(&["spec", "evaluation", "mode"]) == "JSON";
-            self.policies.push((Arc::new(policy), family, json_mode));
+            let mode = manifest.json().text_at(&["spec", "evaluation", "mode"]);
+            let form = if family == Family::Validating { Form::of_mode(mode) } else { Form::Resource };
+            self.policies.push((Arc::new(policy), family, form));
         } else if family == Family::Classic {
             self.invalid.push(Invalid { name: policy.identity().name.clone(), error: describe(manifest, faults) });
         } else {
@@ -191,7 +203,7 @@ impl Loader {
     pub(crate) fn add_exception_paths(&mut self, paths: &[PathBuf]) -> Result<()> {
         for path in paths {
             for file in manifest_files(path)? {
-                for manifest in Source::read(&file)?.objects(Repeats::Refused) {
+                for manifest in self.objects_in(&file)? {
                     self.add_exception(manifest?)?;
                 }
             }
@@ -223,7 +235,10 @@ impl Loader {
     }
 
     /// Binds the policies to their exceptions, in the order in which they were added.
-    pub(crate) fn bind(&self) -> Result<Vec<Loaded>> {
+    pub(crate) fn bind(&mut self) -> Result<Vec<Loaded>> {
+        for (policy, manifest) in std::mem::take(&mut self.natives).compile(&mut self.warnings) {
+            self.keep(policy, Family::Native, &manifest)?;
+        }
         let policies = self.policies.iter().map(|(policy, ..)| Arc::clone(policy));
         let set = PolicySet::new(policies, self.exceptions.iter().map(|(exception, _)| Arc::clone(exception)));
         for (unusable, problems) in set.policies().iter().flat_map(|active| active.unusable_exceptions()) {
@@ -233,9 +248,7 @@ impl Loader {
             }
         }
         let bound = set.policies().iter().zip(&self.policies);
-        Ok(bound
-            .map(|(active, &(_, family, json_mode))| Loaded { active: Arc::clone(active), family, json_mode })
-            .collect())
+        Ok(bound.map(|(active, &(_, family, form))| Loaded { active: Arc::clone(active), family, form }).collect())
     }
 }
 
@@ -245,7 +258,7 @@ pub(crate) fn is_exception(object: Json<'_>) -> bool {
 }
 
 /// Whether an API server would take the object, whose `spec` is a `Spec`.
-fn fit<Spec: JsonSchema>(schemas: &mut Schemas, object: Json<'_>) -> Result<(), Misfit> {
+pub(super) fn fit<Spec: JsonSchema>(schemas: &mut Schemas, object: Json<'_>) -> Result<(), Misfit> {
     let (arena, fields) = (Arena::new(), object.as_object().unwrap_or_default());
     if let Some((key, _)) = fields.iter().find(|(key, _)| !TOP_FIELDS.contains(key)) {
         return Err(Misfit::unknown_field(key, TOP_FIELDS.into_iter()));

@@ -1,13 +1,13 @@
 //! The objects that policies are applied to.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use ephor_json::{Arena, Document, Json, Object};
 
 use super::walk::manifest_files;
-use super::{Manifest, Repeats, Source, has_extension};
+use super::{Manifest, Source, Syntax};
 use crate::kinds::Kinds;
 
 /// Maps that templates often leave without entries, which makes them null.
@@ -42,7 +42,7 @@ pub(crate) fn manifests(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
         for file in manifest_files(path)? {
-            for manifest in Source::read(&file)?.objects(Repeats::LastWins) {
+            for manifest in Source::read(&file)?.objects(Syntax::Resource) {
                 manifests.push(checked(manifest?)?);
             }
         }
@@ -66,20 +66,6 @@ pub(crate) fn admitted(object: Json<'_>, kinds: &Kinds) -> Arc<Document> {
     Arc::new(object.into())
 }
 
-/// Any JSON object, for policies in JSON mode.
-pub(crate) fn payload(path: &Path) -> Result<Arc<Document>> {
-    anyhow::ensure!(
-        has_extension(path, &["json", "yaml", "yml"]),
-        "{}: a payload must be JSON or YAML",
-        path.display()
-    );
-    let manifest = Source::read(path)?.only_document(Repeats::LastWins)?;
-    match manifest.json() {
-        object @ Json::Object(_) => Ok(Arc::new(object.into())),
-        _ => Err(manifest.error("", "a payload must be an object")),
-    }
-}
-
 fn checked(manifest: Manifest) -> Result<Manifest> {
     let object = manifest.json();
     if object.as_object().is_none() {
@@ -87,6 +73,11 @@ fn checked(manifest: Manifest) -> Result<Manifest> {
     }
     if let Some(field) = ["apiVersion", "kind"].into_iter().find(|field| object.text_at(&[field]).is_empty()) {
         return Err(manifest.error(field, "every resource must have this field"));
+    }
+    // No policy would match it, which looks like a pass.
+    let kind = object.text_at(&["kind"]);
+    if kind.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-') {
+        return Err(manifest.error("kind", format!("{kind:?} cannot be the name of a kind")));
     }
     if !matches!(object.get("metadata"), None | Some(Json::Null | Json::Object(_))) {
         return Err(manifest.error("metadata", "must be an object"));

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Repeats, Source};
+use super::{Source, Syntax};
 
 pub(crate) const API_VERSION: &str = "cli.kyverno.io/v1alpha1";
 pub(crate) const OPERATION: &str = "request.operation";
@@ -154,7 +154,7 @@ impl<T> File<T> {
 /// Reads a file's first document, as Kyverno does, and warns of any other.
 pub(crate) fn load<T: DeserializeOwned + JsonSchema>(path: &Path, warnings: &mut Vec<String>) -> Result<T> {
     let source = Source::read(path)?;
-    let mut documents = source.documents(Repeats::Refused).into_iter();
+    let mut documents = source.documents(Syntax::Strict).into_iter();
     let manifest = documents.next().ok_or_else(|| anyhow!("{}: the file is empty", source.name))??;
     if documents.next().is_some() {
         warnings.push(format!("{}: only the first document is read", source.name));

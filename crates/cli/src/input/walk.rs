@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Error, Result, anyhow};
 use walkdir::{DirEntry, WalkDir};
 
 /// Whether names that start with a dot are read.
@@ -19,12 +19,17 @@ pub(crate) fn files_under(folder: &Path, hidden: Hidden, wanted: impl Fn(&Path) 
     };
     let mut files = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(shown) {
-        let path = entry.with_context(|| format!("failed to read {}", folder.display()))?.into_path();
+        let path = entry.map_err(|error| unreadable(folder, &error))?.into_path();
         if wanted(&path) && !path.is_dir() {
             files.push(path.strip_prefix(".").map_or_else(|_| path.clone(), Path::to_owned));
         }
     }
     Ok(files)
+}
+
+fn unreadable(folder: &Path, error: &walkdir::Error) -> Error {
+    let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+    anyhow!("failed to read {}: {cause}", error.path().unwrap_or(folder).display())
 }
 
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {

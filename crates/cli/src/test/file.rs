@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::input::values::{File, Values, file_types};
-use crate::input::{Hidden, Manifest, Repeats, Source, files_under};
+use crate::input::{Hidden, Manifest, Source, Syntax, files_under};
 use crate::world::mocks::{CallMock, EntryMock};
 
 pub(crate) const DEFAULT_NAME: &str = "kyverno-test.yaml";
@@ -95,7 +95,7 @@ impl Test {
             spec.results.iter_mut().enumerate().for_each(|(index, expectation)| expectation.index = index);
             Ok(Test { path: path.to_owned(), manifest, spec, is_outdated })
         };
-        let documents = Source::read(path)?.documents(Repeats::Refused);
+        let documents = Source::read(path)?.documents(Syntax::Strict);
         ensure!(!documents.is_empty(), "{}: the file is empty", path.display());
         documents.into_iter().map(test).collect()
     }

@@ -67,7 +67,7 @@ fn run<'a>(pipeline: &Pipeline<'a>, setup: &'a Setup, operation: Option<Operatio
         (Subject::Object(Key::of(object.root())), verdicts)
     };
     let payloads = setup.payloads.iter().filter(|_| operation.is_none());
-    let payloads = payloads.map(|(name, payload)| (Subject::Payload(name), pipeline.judge_payload(payload)));
+    let payloads = payloads.map(|one| (Subject::Payload(&one.name), pipeline.judge_payload(&one.document, one.form)));
     setup.resources.iter().map(judge).chain(payloads).collect()
 }
 

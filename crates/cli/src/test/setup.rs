@@ -9,6 +9,7 @@ use ephor_json::Document;
 use ephor_policy::Operation;
 
 use super::file::{Expectation, Test};
+use crate::input::payloads::{self, Form};
 use crate::input::policies::{Family, Invalid, Loaded, Loader};
 use crate::input::resources::{self, Key};
 use crate::input::values::{self, ClusterResource, Context};
@@ -26,9 +27,15 @@ pub(super) struct Setup {
     pub(super) invalid: Vec<Invalid>,
     pub(super) resources: Vec<Arc<Document>>,
     pub(super) targets: Vec<Arc<Document>>,
-    /// Each with its path as the test wrote it.
-    pub(super) payloads: Vec<(String, Arc<Document>)>,
+    pub(super) payloads: Vec<Payload>,
     pub(super) world: World,
+}
+
+pub(super) struct Payload {
+    /// Its path, as the test wrote it.
+    pub(super) name: String,
+    pub(super) form: Form,
+    pub(super) document: Arc<Document>,
 }
 
 impl Log {
@@ -60,7 +67,7 @@ pub(super) fn prepare(test: &Test, log: &mut Log) -> Result<Setup> {
     let targets = distinct(resources::load(&test.resolve(&spec.target_resources), &world.kinds)?, log);
     let parameters = resources::load(&test.resolve(&spec.param_resources), &world.kinds)?;
     let payloads = payloads(test, log)?;
-    world.add_objects(resources.iter().chain(&parameters), &targets);
+    world.add_objects(resources.iter(), &targets, &parameters);
     for file in
         spec.results.iter().map(|expectation| &expectation.clone_source_resource).filter(|file| !file.is_empty())
     {
@@ -99,11 +106,6 @@ fn check(test: &Test) -> Result<()> {
         let cause =
             "a test needs an apiVersion and a kind, and its name belongs in metadata; `ephor fix test` mends this";
         return Err(test.manifest.error("", cause));
-    }
-    for (field, paths) in [("httpPayloads", &test.spec.http_payloads), ("envoyPayloads", &test.spec.envoy_payloads)] {
-        if !paths.is_empty() {
-            return Err(test.manifest.error(field, "these are not built yet in this version of Ephor"));
-        }
     }
     for expectation in &test.spec.results {
         operation(expectation).map_err(|cause| test.manifest.error(&expectation.field("operation"), cause))?;
@@ -158,20 +160,24 @@ fn add_cluster(test: &Test, world: &mut World, log: &mut Log) -> Result<()> {
     Ok(())
 }
 
-fn payloads(test: &Test, log: &mut Log) -> Result<Vec<(String, Arc<Document>)>> {
-    let single = Some(&test.spec.json_payload).filter(|path| !path.is_empty() && test.spec.json_payloads.is_empty());
-    let mut payloads = Vec::<(String, _)>::new();
-    for path in test.spec.json_payloads.iter().cloned().chain(single.map(PathBuf::from)) {
-        let name =
-            path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string();
-        if payloads.is_empty() {
-            log.say("  Loading JSON payloads ...");
+fn payloads(test: &Test, log: &mut Log) -> Result<Vec<Payload>> {
+    let spec = &test.spec;
+    let single = Vec::from_iter(Some(&spec.json_payload).filter(|path| !path.is_empty()).map(PathBuf::from));
+    let json = if spec.json_payloads.is_empty() { &single } else { &spec.json_payloads };
+    let mut all = Vec::<Payload>::new();
+    for (form, paths) in [(Form::Json, json), (Form::Http, &spec.http_payloads), (Form::Envoy, &spec.envoy_payloads)] {
+        if !paths.is_empty() {
+            log.say(format!("  Loading {} payloads ...", form.mode()));
         }
-        if payloads.iter().all(|(earlier, _)| *earlier != name) {
-            payloads.push((name, resources::payload(&test.folder().join(path))?));
+        for path in paths {
+            let name = path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>();
+            let name = name.display().to_string();
+            if all.iter().all(|earlier| earlier.name != name) {
+                all.push(Payload { name, form, document: payloads::load(&test.folder().join(path), form)? });
+            }
         }
     }
-    Ok(payloads)
+    Ok(all)
 }
 
 /// Of objects with the same group, kind, namespace and name, the first.

@@ -38,6 +38,8 @@ pub(crate) struct World {
     pub(crate) stand_in: Store,
     /// What rules on existing objects may change.
     targets: Store,
+    /// What the bindings of Kubernetes' own policies may refer to, in the order given.
+    parameters: Vec<Arc<Document>>,
     /// What classic generate rules may copy.
     pub(crate) clone_sources: Store,
     context: Store,
@@ -74,9 +76,11 @@ impl World {
         &mut self,
         objects: impl Iterator<Item = &'a Arc<Document>>,
         targets: &'a [Arc<Document>],
+        parameters: &'a [Arc<Document>],
     ) {
+        self.parameters = parameters.into();
         targets.iter().for_each(|target| self.targets.add(target, &self.kinds));
-        targets.iter().chain(objects).for_each(|object| self.stand_in.add(object, &self.kinds));
+        targets.iter().chain(objects).chain(parameters).for_each(|object| self.stand_in.add(object, &self.kinds));
     }
 
     /// Whether a MutatingPolicy has existing objects to change.
@@ -95,7 +99,7 @@ impl World {
     pub(crate) fn answer(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
         let is_classic = family.is_classic();
         match lookup {
-            Lookup::Namespace { name } => self.namespace(name, is_classic),
+            Lookup::Namespace { name } => self.namespace(name, is_classic || family == Family::Native),
             Lookup::Http(call) => self.mocks.http(call, family).unwrap_or_else(|| match self.mode {
                 Mode::Test if is_classic => Err(Failure::NoSource),
                 _ => self.live.answer(lookup),
@@ -148,7 +152,7 @@ impl World {
         if value.root().is_null() && !is_live { Err(Failure::NoSource) } else { Ok(value) }
     }
 
-    fn namespace(&self, name: &str, is_classic: bool) -> Answer {
+    fn namespace(&self, name: &str, always_exists: bool) -> Answer {
         let is_named =
             |namespace: &&Variables| namespace.get("metadata").and_then(|meta| meta.get("name")) == Some(&json!(name));
         if let Some(namespace) = self.values.namespaces.iter().find(is_named) {
@@ -160,7 +164,7 @@ impl World {
         match self.mode {
             _ if self.live.cluster.is_some() => self.live.answer(&Lookup::Namespace { name: name.into() }),
             Mode::TestWithCluster => Ok(self.stand_in.core("namespaces", "", name)),
-            Mode::Test | Mode::Apply if is_classic => encode(&json!({"metadata": {"name": name}})),
+            Mode::Test | Mode::Apply if always_exists => encode(&json!({"metadata": {"name": name}})),
             Mode::Test | Mode::Apply => Ok(Arc::default()),
         }
     }
@@ -170,10 +174,18 @@ impl World {
             (Family::Classic, Stage::Generate) => self.clone_sources.answer(lookup),
             (Family::Classic | Family::Cleanup, _) => self.stand_in.answer(lookup),
             _ if self.mode == Mode::TestWithCluster => self.stand_in.answer(lookup),
+            (Family::Native, _) => self.parameters(lookup),
             (Family::Mutating, _) if self.targets.can_answer(lookup) => self.targets.answer(lookup),
             (Family::Mutating, Stage::MutateExisting) => self.context.answer(lookup),
             _ => self.context.answer_as_context_file(lookup),
         }
+    }
+
+    /// Kyverno looks at neither kind nor namespace here, and files of parameters are written accordingly.
+    fn parameters(&self, lookup: &Lookup) -> Answer {
+        let Lookup::Get { name, .. } = lookup else { return encode(&json!({"items": self.parameters})) };
+        let is_named = |object: &&Arc<Document>| object.root().text_at(&["metadata", "name"]) == name;
+        Ok(self.parameters.iter().find(is_named).cloned().unwrap_or_default())
     }
 }
 

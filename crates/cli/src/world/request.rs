@@ -6,8 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::World;
-use crate::input::policies::Loaded;
-use crate::input::values::{RuleValues, Subresource};
+use crate::input::policies::{Family, Loaded};
+use crate::input::values::{Requester, RuleValues, Subresource};
+
+/// Who Kyverno says is asking when it tries one of Kubernetes' own policies.
+const STAND_IN_USER: &str = "system:kyverno:background-scan";
 
 impl World {
     /// Without an operation, the values name it.
@@ -27,6 +30,8 @@ impl World {
         }
         // Only the variable says CONNECT.
         let operation = operation.or(named).filter(|given| *given != Operation::Connect).unwrap_or(Operation::Create);
+        let is_native = loaded.family == Family::Native;
+        let operation = if is_native { Operation::Create } else { operation };
 
         let plural = self.kinds.plural(object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
         let mut request = Request::simulate(arena, object, arena.alloc_str(&plural), operation, Origin::CommandLine);
@@ -36,7 +41,8 @@ impl World {
                 ResourceType { group: &parent.group, version: &parent.version, plural, kind: &parent.kind };
             request.subresource = if is_classic { name } else { "" };
         }
-        if let Some(requester) = &self.requester {
+        let stand_in = is_native.then(|| with_user(self.requester.clone().unwrap_or_default()));
+        if let Some(requester) = stand_in.as_ref().or(self.requester.as_ref()) {
             given.requester = json(arena, requester);
             let (review, user) = (request.review.as_object(), given.requester.get("userInfo"));
             request.review = Json::Object(review.unwrap_or_default().with(arena, "userInfo", user.unwrap_or_default()));
@@ -68,6 +74,17 @@ impl World {
             requester: Json::Null,
         }
     }
+}
+
+fn with_user(mut requester: Requester) -> Requester {
+    let user = &mut requester.user_info;
+    for name in [&mut user.username, &mut user.uid].into_iter().filter(|name| name.is_empty()) {
+        *name = STAND_IN_USER.into();
+    }
+    if user.groups.is_empty() {
+        user.groups.push(STAND_IN_USER.into());
+    }
+    requester
 }
 
 /// One object from values by dotted path; null if there are none.

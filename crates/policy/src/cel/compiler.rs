@@ -17,9 +17,12 @@ pub(super) struct Compiler {
 impl Compiler {
     /// The language of this policy, which its exceptions speak too.
     pub(super) fn for_policy(policy: &Policy) -> Self {
-        let kind = policy.kind();
-        let env = Env::new(dialect(kind));
-        if kind.is_namespaced() {
+        Self::in_dialect(dialect(policy.kind()), policy)
+    }
+
+    pub(super) fn in_dialect(dialect: Dialect, policy: &Policy) -> Self {
+        let env = Env::new(dialect);
+        if policy.kind().is_namespaced() {
             Self::new(env.confined_to(&policy.identity().namespace, policy.options.allow_http_in_namespaced_policies))
         } else {
             Self::new(env)

@@ -14,7 +14,7 @@ impl Conditions {
 }
 
 /// The first false one decides, even after errors. Without one, the errors are joined.
-pub(crate) fn all_hold(conditions: impl Iterator<Item = Result<bool, Halt>>) -> Result<bool, Halt> {
+pub(super) fn all_hold(conditions: impl Iterator<Item = Result<bool, Halt>>) -> Result<bool, Halt> {
     let mut errors = Vec::new();
     for condition in conditions {
         match Halt::split(condition)? {

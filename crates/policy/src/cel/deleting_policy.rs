@@ -5,7 +5,7 @@ use ephor_json::Json;
 
 use super::parts::{Parts, for_any_operation};
 use super::rule::{Action, Subject};
-use crate::matcher::Matcher;
+use crate::matcher::{Constraints, Matcher};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
 use crate::{Policy, Problem, Stage, schedule};
@@ -26,10 +26,11 @@ pub(crate) fn compile_deleting(policy: &mut Policy, object: Json<'_>) -> Result<
         annotations: &[],
         configuration: None,
     };
-    let matcher = match parts.matcher(&mut policy.problems) {
-        Matcher::Constraints(constraints) => Matcher::Constraints(constraints.or_untyped()),
-        other => other,
+    let constraints = match parts.matcher(&mut policy.problems) {
+        Matcher::Constraints(constraints) => constraints,
+        _ => Constraints::nothing(),
     };
+    let matcher = Matcher::Constraints(constraints.or_untyped());
     parts.add_rule(policy, matcher, |_| (Subject::Stored, Action::Delete { variables: spec.variables.clone() }));
     Ok(())
 }

@@ -22,6 +22,7 @@ const PATCH_TYPES: [&str; 2] = ["ApplyConfiguration", "JSONPatch"];
 pub(super) struct Mutations {
     patches: Vec<Patch>,
     atomics: Atomics,
+    has_schema: bool,
 }
 
 #[derive(Debug)]
@@ -34,7 +35,13 @@ impl Mutations {
     pub(super) fn compile(compiler: &mut Compiler, mutations: &[api::Mutation], server_side: bool) -> Self {
         let patches =
             mutations.iter().enumerate().filter_map(|(index, source)| Patch::compile(compiler, index, source));
-        Mutations { patches: patches.collect(), atomics: if server_side { Atomics::Replace } else { Atomics::Refuse } }
+        let atomics = if server_side { Atomics::Replace } else { Atomics::Refuse };
+        Mutations { patches: patches.collect(), atomics, has_schema: true }
+    }
+
+    /// Maps merge and lists are replaced whole, as when Kyverno runs a MutatingAdmissionPolicy.
+    pub(super) fn without_schema(self) -> Self {
+        Mutations { has_schema: false, ..self }
     }
 
     /// The patched object, if it differs. It is also the evaluation's `object` from here on.
@@ -72,17 +79,21 @@ impl Mutations {
         budget: &mut Budget,
         scene: Scene<'a>,
     ) -> Result<Json<'a>, Halt> {
-        let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
-        let table = ask(scene, Lookup::Schema { api_version: api_version.into(), kind: kind.into() })
-            .map_err(|halt| halt.within(format_args!("failed to get the schema of {kind} in {api_version}")))?;
-        let shape = Shape::of_kind(table, api_version, kind).ok_or_else(|| {
-            Halt::Failed(format!("there is no schema for {kind} in {api_version}; an ApplyConfiguration needs its CRD"))
-        })?;
+        let shape = if self.has_schema { shape_of(object, scene)? } else { Shape::FREE };
         let patch =
             patch.as_object().unwrap_or_default().without(scene.arena, "apiVersion").without(scene.arena, "kind");
         apply_configuration::apply(scene.arena, shape, object, Json::Object(patch), self.atomics, budget)
             .map_err(|error| Halt::Failed(error.to_string()))
     }
+}
+
+fn shape_of<'a>(object: Json<'_>, scene: Scene<'a>) -> Result<Shape<'a>, Halt> {
+    let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
+    let table = ask(scene, Lookup::Schema { api_version: api_version.into(), kind: kind.into() })
+        .map_err(|halt| halt.within(format_args!("failed to get the schema of {kind} in {api_version}")))?;
+    Shape::of_kind(table, api_version, kind).ok_or_else(|| {
+        Halt::Failed(format!("there is no schema for {kind} in {api_version}; an ApplyConfiguration needs its CRD"))
+    })
 }
 
 fn apply_operations<'a>(

@@ -98,7 +98,16 @@ impl Parts<'_> {
         matcher: Matcher,
         compile: impl FnOnce(&mut Compiler) -> (Subject, Action),
     ) {
-        let mut compiler = Compiler::for_policy(policy);
+        self.add_rule_with(Compiler::for_policy(policy), policy, matcher, compile);
+    }
+
+    pub(super) fn add_rule_with(
+        &self,
+        mut compiler: Compiler,
+        policy: &mut Policy,
+        matcher: Matcher,
+        compile: impl FnOnce(&mut Compiler) -> (Subject, Action),
+    ) {
         let conditions = if matches!(self.stage, Stage::Validate | Stage::Generate) {
             let conditions = compiler.conditions(self.conditions_field, self.conditions);
             compiler.variables(self.variables);

@@ -5,6 +5,7 @@ use ephor_cel::{Evaluation, Inputs, Variables};
 use ephor_json::{Json, Object};
 
 use super::annotations::Annotations;
+use super::authorization::{Authorization, undecided};
 use super::conditions::Conditions;
 use super::exemption::{Allowance, Matched};
 use super::generation::{Generation, missing_sources};
@@ -42,6 +43,7 @@ pub(super) enum Subject {
 #[derive(Debug)]
 pub(super) enum Action {
     Validate(Validation),
+    Authorize(Authorization),
     Mutate(Mutations),
     Generate(Generation),
     /// The conditions are all that there is to evaluate. Exceptions may read the variables too.
@@ -116,6 +118,10 @@ impl CelRule {
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let policy = active.policy().as_ref();
+        if let Action::Authorize(_) = self.action {
+            // These modes know no exceptions.
+            return self.run_with(&Allowance::default(), policy, inputs, scene);
+        }
         let matched = Matched::find(&active.exemptions, inputs, scene)?;
         if let Some(exempt) = self.exempt(active, &matched) {
             return Ok(Some(exempt));
@@ -183,6 +189,7 @@ impl CelRule {
         let identity = policy.identity();
         let (rule, message, objects) = match &self.action {
             Action::Validate(validation) => return validation.run(&self.annotations, evaluation),
+            Action::Authorize(authorization) => return authorization.run(&identity.name, evaluation),
             Action::Mutate(mutations) => {
                 let changed = mutations.run(&self.subject, identity, evaluation, scene)?;
                 ("", "success", changed.into_iter().map(Into::into).collect())
@@ -203,6 +210,7 @@ impl CelRule {
     fn unmatched<'p>(&self, policy: &'p Policy, origin: Origin) -> Option<RuleResult<'p>> {
         match self.action {
             Action::Delete { .. } => Some(kept(policy)),
+            Action::Authorize(_) => Some(undecided(&policy.identity().name)),
             Action::Generate(_) => None,
             Action::Validate(_) | Action::Mutate(_) => {
                 (origin != Origin::Scan).then(|| RuleResult::new("", Outcome::Skip(SkipReason::Conditions), "skip"))
@@ -216,7 +224,8 @@ impl CelRule {
             Action::Validate(_) => ("evaluation", "failed to load context: "),
             Action::Mutate(_) => ("evaluation", "failed to evaluate policy: "),
             Action::Generate(_) => (name, "failed to evaluate policy: "),
-            Action::Delete { .. } => (name, ""),
+            Action::Authorize(_) if policy.failure_policy() == FailurePolicy::Ignore => return undecided(name),
+            Action::Authorize(_) | Action::Delete { .. } => (name, ""),
         };
         RuleResult::new(rule, Outcome::Error, format!("{step}{cause}"))
     }

@@ -1,8 +1,10 @@
 //! ValidatingPolicy and NamespacedValidatingPolicy.
 
 use ephor_api::cel::{ValidatingPolicySpec, ValidationAction};
+use ephor_cel::Dialect;
 use ephor_json::Json;
 
+use super::authorization::Authorization;
 use super::autogen::Derived;
 use super::compiler::Compiler;
 use super::parts::{self, CONDITIONS, Parts, Variant};
@@ -23,8 +25,13 @@ pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Resul
             return Ok(());
         }
         mode @ ("Envoy" | "HTTP") => {
-            let cause = format!("mode {mode} is not built yet in this version of Ephor");
-            return Err(Problem::new(Severity::Fault, "spec.evaluation.mode", cause));
+            let cause = format!("Ephor serves no {mode} requests, so only the command line evaluates this policy");
+            policy.problems.push(Problem::new(Severity::Warning, "spec.evaluation.mode", cause));
+            let compiler = Compiler::in_dialect(Dialect::Authorizing, policy);
+            spec.parts().add_rule_with(compiler, policy, Matcher::Payload, |compiler| {
+                (Subject::Payload, Action::Authorize(Authorization::compile(compiler, &spec.validations)))
+            });
+            return Ok(());
         }
         mode => policy.problems.extend(parts::unknown_mode(mode)),
     }

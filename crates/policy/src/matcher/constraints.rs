@@ -59,6 +59,12 @@ impl Constraints {
         }
     }
 
+    /// Matches no resource, since its one rule lists none.
+    pub(crate) fn nothing() -> Self {
+        let source = MatchResources { resource_rules: vec![api::ResourceRule::default()], ..MatchResources::default() };
+        Self::compile(&source, "", &mut Vec::new())
+    }
+
     /// Also matches whatever JSON the command line is given that is no Kubernetes object.
     pub(crate) fn or_untyped(self) -> Self {
         Constraints { or_untyped: true, ..self }

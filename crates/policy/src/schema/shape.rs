@@ -29,6 +29,9 @@ pub(crate) enum Form<'a> {
 pub(crate) struct Fields<'a>(Shape<'a>);
 
 impl<'a> Shape<'a> {
+    /// Admits any value.
+    pub(crate) const FREE: Self = Shape { types: Json::Null, node: Json::Null };
+
     pub(crate) fn of_kind(table: Json<'a>, api_version: &str, kind: &str) -> Option<Self> {
         Some(Shape { types: table.get("types")?, node: table.at(&["kinds", api_version, kind])? })
     }

@@ -1,0 +1,202 @@
+//! Kubernetes' own ValidatingAdmissionPolicy and MutatingAdmissionPolicy, with their bindings.
+//!
+//! The API server enforces these. They are evaluated here so that they can be tried and tested without one.
+
+use std::borrow::Cow;
+
+use ephor_api::cel::{self as api, MatchResources, ValidationAction};
+use ephor_api::classic::{ParamKind, ParamRef};
+use ephor_cel::{Dialect, Env, Evaluation, Variables};
+use ephor_json::Json;
+use serde::Deserialize;
+
+use super::compiler::Compiler;
+use super::mutation::Mutations;
+use super::params::Params;
+use super::parts::{self, CONSTRAINTS};
+use super::rule::Subject;
+use super::validator::{self, Finding, Tests, Validator};
+use crate::evaluate::{Halt, Output, Scene};
+use crate::matcher::{Constraints, Matcher};
+use crate::problem::read_spec;
+use crate::rule::{Body, Enforcement, Rule};
+use crate::{FailurePolicy, Needed, Outcome, Policy, PolicyKind, Problem, RuleResult, SkipReason, Stage};
+
+/// The fields of both kinds that bear on a result.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    match_constraints: Option<MatchResources>,
+    match_conditions: Option<Vec<api::MatchCondition>>,
+    variables: Option<Vec<api::Variable>>,
+    validations: Option<Vec<api::Validation>>,
+    mutations: Option<Vec<api::Mutation>>,
+    param_kind: Option<ParamKind>,
+    failure_policy: Option<api::FailurePolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BindingSpec {
+    match_resources: Option<MatchResources>,
+    param_ref: Option<ParamRef>,
+    validation_actions: Option<Vec<ValidationAction>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct NativeRule {
+    /// A policy that has none is tried as if one bound it to everything.
+    bindings: Vec<Binding>,
+    /// Kyverno hands all that a selector finds over as one List, and some policies are written for that.
+    reads_a_list: bool,
+    action: Action,
+}
+
+#[derive(Debug)]
+struct Binding {
+    scope: Constraints,
+    params: Option<Params>,
+}
+
+#[derive(Debug)]
+enum Action {
+    Validate(Validator),
+    Mutate { conditions: Tests, variables: Variables, mutations: Mutations },
+}
+
+pub(crate) fn compile_native(policy: &mut Policy, object: Json<'_>, bindings: &[Json<'_>]) -> Result<(), Problem> {
+    let spec: Spec = read_spec(object)?;
+    parts::configure(policy, &api::Evaluation::default(), spec.failure_policy);
+    let mut sources = bindings.iter().map(|binding| read_spec(*binding)).collect::<Result<Vec<BindingSpec>, _>>()?;
+    let mut constraints = spec.match_constraints.clone().unwrap_or_default();
+    if sources.is_empty() {
+        sources.push(BindingSpec::default());
+    } else {
+        // Every request is a CREATE, and Kyverno tries a bound policy whatever its operations.
+        constraints = parts::for_any_operation(&constraints);
+    }
+    let (stage, action) = match policy.kind() {
+        PolicyKind::MutatingAdmissionPolicy => (Stage::Mutate, mutating(&spec, &mut policy.problems)),
+        _ => (Stage::Validate, Some(validating(&spec))),
+    };
+    let denies = |source: &BindingSpec| {
+        source.validation_actions.as_ref().is_none_or(|actions| actions.contains(&ValidationAction::Deny))
+    };
+    let enforcement = Enforcement { deny: sources.iter().any(denies), warn: false };
+    let matcher = Matcher::Constraints(Constraints::compile(&constraints, CONSTRAINTS, &mut policy.problems));
+    let bind = |BindingSpec { match_resources, param_ref, .. }| Binding {
+        scope: Constraints::compile(&match_resources.unwrap_or_default(), "spec.matchResources", &mut policy.problems),
+        params: Params::new(spec.param_kind.as_ref(), param_ref.as_ref()),
+    };
+    let bindings = sources.into_iter().map(bind).collect();
+    let reads_a_list = object.get("spec").unwrap_or_default().to_string().contains("params.items");
+    let body = action.map(|action| Body::Native(Box::new(NativeRule { bindings, reads_a_list, action })));
+    policy.rules.extend(body.map(|body| Rule { stage, matcher, enforcement, body }));
+    Ok(())
+}
+
+fn listed<T>(list: &Option<Vec<T>>) -> &[T] {
+    list.as_deref().unwrap_or_default()
+}
+
+fn validating(spec: &Spec) -> Action {
+    let (conditions, variables) = (listed(&spec.match_conditions), listed(&spec.variables));
+    Action::Validate(Validator::compile(conditions, variables, listed(&spec.validations), ""))
+}
+
+fn mutating(spec: &Spec, problems: &mut Vec<Problem>) -> Option<Action> {
+    let mut compiler = Compiler::new(Env::new(Dialect::NativeMutating));
+    let conditions = Tests::compile(compiler.env(), listed(&spec.match_conditions));
+    compiler.variables(listed(&spec.variables));
+    let mutations = Mutations::compile(&mut compiler, listed(&spec.mutations), false).without_schema();
+    let variables = compiler.finish().map_err(|faults| problems.extend(faults)).ok()?;
+    Some(Action::Mutate { conditions, variables, mutations })
+}
+
+impl NativeRule {
+    /// Gives one result if any binding matches. As in an API server, every binding and parameter has to pass.
+    pub(crate) fn run<'p: 'a, 'a>(
+        &'p self,
+        policy: &'p Policy,
+        scene: Scene<'a>,
+        output: &mut Output<'_, 'p, 'a>,
+    ) -> Result<(), Needed> {
+        let (outcome, message) = match Halt::split(self.judge(policy, scene, &mut output.patched))? {
+            Ok(None) => return Ok(()),
+            Ok(Some(verdict)) => verdict,
+            Err(cause) => {
+                output.patched = None;
+                (Outcome::Error, cause.into())
+            }
+        };
+        output.results.push(RuleResult::new(&policy.identity().name, outcome, message));
+        Ok(())
+    }
+
+    fn judge<'p: 'a, 'a>(
+        &'p self,
+        policy: &'p Policy,
+        mut scene: Scene<'a>,
+        patched: &mut Option<Json<'a>>,
+    ) -> Result<Option<(Outcome, Cow<'p, str>)>, Halt> {
+        let passed = if let Action::Mutate { .. } = self.action { "mutation is successfully applied" } else { "" };
+        let mut verdict = None;
+        for binding in &self.bindings {
+            if !binding.scope.matches(scene)? {
+                continue;
+            }
+            for params in self.params(binding, scene).map_err(|halt| halt.within("error in parameterized resource"))? {
+                match self.action.run(policy, params, scene, patched)? {
+                    Finding::Valid => verdict = Some((Outcome::Pass, passed.into())),
+                    Finding::Violation(message) => return Ok(Some((Outcome::Fail, message))),
+                    Finding::BrokenConditions(cause) if policy.failure_policy() == FailurePolicy::Fail => {
+                        return Err(Halt::Failed(cause));
+                    }
+                    Finding::Unmatched | Finding::BrokenConditions(_) => {
+                        verdict.get_or_insert((
+                            Outcome::Skip(SkipReason::Conditions),
+                            "match conditions aren't met".into(),
+                        ));
+                    }
+                }
+                if let Some(object) = *patched {
+                    scene.request = scene.arena.alloc(scene.request.with_object(scene.arena, object));
+                }
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// The value of `params` for each run. Without any, there is one run with null.
+    fn params<'a>(&self, binding: &Binding, scene: Scene<'a>) -> Result<Vec<Json<'a>>, Halt> {
+        let Some(params) = &binding.params else { return Ok(vec![Json::Null]) };
+        Ok(match params.find(scene, None, false)? {
+            found if self.reads_a_list && params.has_selector() => {
+                vec![Json::object(scene.arena, [("items", Json::array(scene.arena, found))])]
+            }
+            found if found.is_empty() => vec![Json::Null],
+            found => found,
+        })
+    }
+}
+
+impl Action {
+    fn run<'p: 'a, 'a>(
+        &'p self,
+        policy: &Policy,
+        params: Json<'a>,
+        scene: Scene<'a>,
+        patched: &mut Option<Json<'a>>,
+    ) -> Result<Finding<'p>, Halt> {
+        let (conditions, variables, mutations) = match self {
+            Action::Validate(validator) => return validator.run(params, scene),
+            Action::Mutate { conditions, variables, mutations } => (conditions, variables, mutations),
+        };
+        if let Some(finding) = conditions.obstacle(variables, params, scene)? {
+            return Ok(finding);
+        }
+        let mut evaluation = Evaluation::new(scene.arena, scene.answers, variables, validator::inputs(params, scene));
+        *patched = mutations.run(&Subject::Resource, policy.identity(), &mut evaluation, scene)?.or(*patched);
+        Ok(Finding::Valid)
+    }
+}
