@@ -5,6 +5,7 @@
 mod admission;
 mod chart;
 mod cleanup;
+mod cli;
 mod crds;
 mod examples;
 mod lookups;

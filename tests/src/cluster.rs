@@ -38,8 +38,7 @@ pub struct Cluster {
 impl Cluster {
     /// Starts the control plane. It builds the controllers, unless `EPHOR_BINARIES` names a folder that has them.
     pub fn start() -> Result<Self> {
-        let folder = std::env::var_os("EPHOR_BINARIES");
-        Self::start_with(&folder.map_or(Binaries::DebugBuild, |folder| Binaries::Folder(folder.into())))
+        Self::start_with(&Binaries::for_tests())
     }
 
     /// Starts the control plane. No controller runs yet.
@@ -157,6 +156,17 @@ impl Cluster {
     /// The administrator's kubeconfig file.
     pub fn kubeconfig(&self) -> &Path {
         &self.plane.admin_kubeconfig
+    }
+
+    /// Runs `ephor` as the administrator. Gives its exit status, and its standard output followed by its errors.
+    pub fn cli(&self, arguments: &[&str], input: &str) -> Result<(i32, String)> {
+        let mut built = programs::build(&self.sandbox, &Binaries::for_tests(), &["ephor"])?;
+        let binary = built.remove("ephor").context("ephor was not built")?;
+        let stdin = self.sandbox.write("cli-input", input)?;
+        let mut command = Command::new(binary);
+        command.args(arguments).env("KUBECONFIG", self.kubeconfig()).stdin(std::fs::File::open(stdin)?);
+        let done = command.output()?;
+        Ok((done.status.code().context("ephor was killed")?, String::from_utf8([done.stdout, done.stderr].concat())?))
     }
 
     pub fn kubectl(&self) -> Result<PathBuf> {

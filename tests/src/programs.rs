@@ -41,6 +41,12 @@ pub enum Binaries {
     Folder(PathBuf),
 }
 
+impl Binaries {
+    pub(crate) fn for_tests() -> Self {
+        env::var_os("EPHOR_BINARIES").map_or(Binaries::DebugBuild, |folder| Binaries::Folder(folder.into()))
+    }
+}
+
 /// Builds binaries of the workspace if need be, and says where each is.
 pub(crate) fn build(sandbox: &Sandbox, binaries: &Binaries, names: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
     let profile = match binaries {
