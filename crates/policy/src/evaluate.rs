@@ -6,7 +6,7 @@ use ephor_lookup::{Answers, Lookup};
 use crate::classic::with_given_objects;
 use crate::outcome::Effect;
 use crate::rule::{Body, Rule};
-use crate::{ActivePolicy, Origin, Outcome, Policy, Request, Response, RuleResult, Stage};
+use crate::{ActivePolicy, Focus, Origin, Outcome, Policy, Request, Response, RuleResult, Stage};
 
 /// Evaluation stopped for this lookup. Add its answer, even a failure, and call [`evaluate`] again.
 #[derive(Debug, PartialEq, Eq)]
@@ -80,7 +80,15 @@ pub fn evaluate<'p>(
     let original = with_given_objects(arena, request);
     let mut scene = Scene { request: original, original, answers, arena };
     let runs = |rule: &&Rule| rule.stage == stage && (request.origin != Origin::Scan || rule.is_scannable());
+    let mut reached = false;
     for rule in policy.rules.iter().filter(runs) {
+        if request.focus.rule.zip(rule.name()).is_some_and(|(wanted, own)| wanted != own) {
+            if policy.applies_one_rule && !reached && prevails(active, rule, scene, &mut response)? {
+                break;
+            }
+            continue;
+        }
+        reached = true;
         let earlier = response.results.len();
         if let Some(patched) = run(active, rule, scene, &mut response)? {
             scene.request = arena.alloc(scene.request.with_object(arena, patched));
@@ -104,6 +112,22 @@ pub fn evaluate<'p>(
         response.patched = Some(scene.request.object.into());
     }
     Ok(response)
+}
+
+/// Under `applyRules: One`, whether a rule that is out of focus keeps the later ones from running. If that cannot be
+/// told, its error stands for theirs.
+fn prevails<'p: 'a, 'a>(
+    active: &'p ActivePolicy,
+    rule: &'p Rule,
+    scene: Scene<'a>,
+    response: &mut Response<'p>,
+) -> Result<bool, Needed> {
+    let request =
+        scene.arena.alloc(Request { focus: Focus { triggers_only: true, ..Focus::default() }, ..*scene.request });
+    run(active, rule, Scene { request, ..scene }, response)?;
+    let prevails = response.results.iter().any(|result| !matches!(result.outcome, Outcome::Skip(_)));
+    response.results.retain(|result| result.outcome == Outcome::Error);
+    Ok(prevails)
 }
 
 /// Adds what one rule makes of the request to `response`, and gives the object that the next rule is to see.

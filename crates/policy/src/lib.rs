@@ -64,14 +64,14 @@ pub use kind::PolicyKind;
 pub use matcher::KindPattern;
 pub use outcome::{Desired, MissingSource, Outcome, Response, RuleResult, SkipReason, Source, Target};
 pub use patch::diff;
-pub use policy::{FailurePolicy, Identity, Options, Policy};
+pub use policy::{FailurePolicy, Identity, Options, Policy, rerun_token};
 pub use problem::{Problem, Severity};
-pub use request::{ContextSettings, Given, MalformedRequest, Operation, Origin, Request, ResourceType};
+pub use request::{ContextSettings, Focus, Given, MalformedRequest, Operation, Origin, Request, ResourceType};
 pub use rule::Stage;
 pub use schedule::Schedule;
 pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};
-pub use upkeep::Upkeep;
+pub use upkeep::{Nature, Upkeep};
 pub use webhook::{Phase, Webhook};
 
 #[cfg(test)]

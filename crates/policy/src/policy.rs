@@ -31,6 +31,7 @@ pub struct Policy {
     pub(crate) named_resources: Vec<[String; 3]>,
     pub(crate) plain_variants: Vec<bool>,
     pub(crate) upkeep: Vec<Upkeep>,
+    rerun_token: Box<str>,
     pub(crate) problems: Vec<Problem>,
     /// `status.autogen` as JSON text, which is its most compact form.
     pub(crate) autogen_status: Box<str>,
@@ -65,6 +66,25 @@ impl Policy {
     /// As [`Policy::compile`], for a caller that knows the kind.
     pub fn compile_as(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
         let mut policy = Self::without_rules(kind, object, options);
+        let mut policy = Policy {
+            kind,
+            identity: Identity::of(object, kind.is_namespaced()),
+            options: options.clone(),
+            reporting: Reporting::of(object),
+            failure_policy: FailurePolicy::Fail,
+            admission: true,
+            background: true,
+            rules: Vec::new(),
+            applies_one_rule: false,
+            rule_count: None,
+            webhooks: Vec::new(),
+            named_resources: Vec::new(),
+            plain_variants: Vec::new(),
+            upkeep: Vec::new(),
+            rerun_token: rerun_token(object).into(),
+            problems: Vec::new(),
+            autogen_status: "{}".into(),
+        };
         let compiled = match kind {
             PolicyKind::ClusterPolicy | PolicyKind::Policy => classic::compile(&mut policy, object),
             PolicyKind::ClusterCleanupPolicy | PolicyKind::CleanupPolicy => {
@@ -181,6 +201,11 @@ impl Policy {
         &self.upkeep
     }
 
+    /// A new value asks for the rules of [`Policy::upkeep`] to run again.
+    pub fn rerun_token(&self) -> &str {
+        &self.rerun_token
+    }
+
     /// The group, version and resource of all that the policy's author named, wildcards and subresources included.
     pub fn named_resources(&self) -> &[[String; 3]] {
         &self.named_resources
@@ -208,6 +233,11 @@ impl Policy {
         let inside = || request.namespace == self.identity.namespace && !request.resource.is_namespace();
         enabled && (!self.kind.is_namespaced() || inside())
     }
+}
+
+/// The value of the annotation that asks for rules to run again, on a policy or on a trigger.
+pub fn rerun_token(object: Json<'_>) -> &str {
+    object.text_at(&["metadata", "annotations", "kyverno.io/reconcile"])
 }
 
 impl Identity {

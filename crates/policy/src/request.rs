@@ -22,6 +22,18 @@ pub struct Request<'a> {
     pub review: Json<'a>,
     pub settings: ContextSettings<'a>,
     pub given: Given<'a>,
+    pub focus: Focus<'a>,
+}
+
+/// How much of [`crate::Stage::Generate`] or [`crate::Stage::MutateExisting`] is run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Focus<'a> {
+    /// This classic rule alone.
+    pub rule: Option<&'a str>,
+    /// A rule passes if the request triggers it, and works out no object.
+    pub triggers_only: bool,
+    /// The request's object is a MutatingPolicy's only target.
+    pub itself: bool,
 }
 
 /// The engine's settings that shape the variables of classic rules.
@@ -120,6 +132,7 @@ impl<'a> Request<'a> {
             review,
             settings: ContextSettings::default(),
             given: Given::default(),
+            focus: Focus::default(),
         })
     }
 
@@ -167,6 +180,7 @@ impl<'a> Request<'a> {
             review,
             settings,
             given,
+            focus: Focus::default(),
         }
     }
 

@@ -23,11 +23,11 @@ impl Policy {
 
     /// Whether a rule of any kind may match a new object of this type.
     pub fn may_match(&self, resource: ResourceType<'_>) -> bool {
-        self.rules.iter().any(|rule| rule.matcher.may_match_create(resource))
+        self.rules.iter().any(|rule| rule.matcher.may_match(crate::Operation::Create, resource))
     }
 
     pub(crate) fn scans_with(&self, rule: &Rule, resource: ResourceType<'_>) -> bool {
-        self.background && rule.is_scannable() && rule.matcher.may_match_create(resource)
+        self.background && rule.is_scannable() && rule.matcher.may_match(crate::Operation::Create, resource)
     }
 }
 

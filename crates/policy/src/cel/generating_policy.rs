@@ -8,7 +8,7 @@ use super::parts::{CONDITIONS, Parts};
 use super::rule::{Action, Subject};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
-use crate::{FailurePolicy, Policy, Problem, Stage, Upkeep};
+use crate::{FailurePolicy, Nature, Policy, Problem, Stage, Upkeep};
 
 pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
     let spec: GeneratingPolicySpec = read_spec(object)?;
@@ -41,6 +41,7 @@ pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Resul
         orphan: is_on(evaluation.orphan_downstream_on_policy_delete),
         server_side_apply: spec.use_server_side_apply,
         skip_background_requests: evaluation.skip_background_requests,
+        nature: Nature::of_spec(&spec, spec.match_constraints.as_ref()),
     });
 
     // Generated objects may have to follow a trigger that changes, stops matching or goes away.

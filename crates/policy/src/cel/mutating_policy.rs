@@ -11,7 +11,7 @@ use super::rule::{Action, Subject};
 use super::targets::{TARGET_CONSTRAINTS, Targets};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
-use crate::{Policy, Problem, Severity, Stage, Upkeep};
+use crate::{Nature, Policy, Problem, Severity, Stage, Upkeep};
 
 const TARGET_CONDITIONS: &str = "spec.targetMatchConditions";
 
@@ -44,6 +44,13 @@ pub(crate) fn compile_mutating(policy: &mut Policy, object: Json<'_>) -> Result<
             orphan: false,
             server_side_apply: false,
             skip_background_requests: settings.skip_background_requests,
+            nature: Nature {
+                // Its constraints alone decide.
+                on_delete: true,
+                targets_its_triggers: targets.is_none(),
+                computes_targets: targets.is_some_and(|targets| !targets.expression.is_empty()),
+                ..Nature::of_spec(&spec, spec.match_constraints.as_ref())
+            },
         });
     } else {
         policy.problems.extend(idle_fields(&spec, policy.admission));

@@ -90,6 +90,13 @@ impl CelRule {
     ) -> Result<(), Needed> {
         let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, trigger)
             .with_random_stream(&active.policy().identity().key);
+        if scene.request.focus.triggers_only {
+            results.extend(match Halt::split(targets.is_triggered(&mut evaluation))? {
+                Ok(triggered) => triggered.then(|| RuleResult::new("", Outcome::Pass, "")),
+                Err(cause) => Some(self.error(active.policy(), &cause)),
+            });
+            return Ok(());
+        }
         let found = Halt::split(targets.find(&mut evaluation, scene))?.unwrap_or_else(|cause| {
             results.push(self.error(active.policy(), &cause));
             Vec::new()
@@ -193,6 +200,9 @@ impl CelRule {
             Action::Mutate(mutations) => {
                 let changed = mutations.run(&self.subject, identity, evaluation, scene)?;
                 ("", "success", changed.into_iter().map(Into::into).collect())
+            }
+            Action::Generate(_) if scene.request.focus.triggers_only => {
+                return Ok(RuleResult::new("", Outcome::Pass, ""));
             }
             Action::Generate(generation) => {
                 (identity.name.as_str(), "policy evaluated successfully", generation.run(identity, evaluation, scene)?)

@@ -62,17 +62,22 @@ impl Targets {
         }
     }
 
+    pub(super) fn is_triggered<'a>(&'a self, evaluation: &mut Evaluation<'a>) -> Result<bool, Halt> {
+        self.trigger_conditions.hold(evaluation)
+    }
+
     /// `evaluation` is that of the trigger. If its conditions do not hold, there is no target.
     pub(super) fn find<'a>(
         &'a self,
         evaluation: &mut Evaluation<'a>,
         scene: Scene<'a>,
     ) -> Result<Vec<(Json<'a>, Target)>, Halt> {
-        if !self.trigger_conditions.hold(evaluation)? {
+        if !self.is_triggered(evaluation)? {
             return Ok(Vec::new());
         }
         let found = match &self.expression {
             Some(expression) => self.computed(expression, evaluation, scene),
+            None if scene.request.focus.itself => Ok(vec![(scene.request.subject(), "")]),
             None => self.listed(scene),
         };
         let found = found.map_err(|halt| halt.within("failed to find the targets"))?;

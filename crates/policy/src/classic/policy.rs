@@ -23,7 +23,7 @@ use super::{autogen, checks, variables};
 use crate::matcher::{Filters, Matcher};
 use crate::problem::read_spec;
 use crate::rule::{Body, Enforcement, Rule};
-use crate::{FailurePolicy, Policy, Problem, Severity, Stage, Upkeep};
+use crate::{FailurePolicy, KindPattern, Nature, Policy, Problem, Severity, Stage, Upkeep};
 
 pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
     let mut spec: PolicySpec = read_spec(object)?;
@@ -131,6 +131,7 @@ fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
         }
         Stage::Mutate | Stage::Validate | Stage::Delete => return None,
     };
+    let kinds = generation.into_iter().flat_map(super::webhook::generated_kinds).map(|kind| KindPattern::parse(&kind));
     Some(Upkeep {
         stage,
         rule: rule.name.clone(),
@@ -139,6 +140,7 @@ fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
         orphan: generation.is_some_and(|generation| generation.orphan_downstream_on_policy_delete),
         server_side_apply: generation.is_some() && spec.use_server_side_apply,
         skip_background_requests: rule.skip_background_requests,
+        nature: Nature::of_rule(spec, rule, kinds.collect(), variables::reads_roles(&serde_json::json!(rule))),
     })
 }
 

@@ -81,7 +81,7 @@ impl ClassicRule {
     ) -> Result<(), Needed> {
         match self.gate.as_ref().map(|gate| Halt::split(gate.hold(scene))).transpose()? {
             None | Some(Ok(true)) => {}
-            Some(Err(cause)) if scene.request.origin == Origin::Admission => {
+            Some(Err(cause)) if matches!(scene.request.origin, Origin::Admission | Origin::Background) => {
                 output
                     .results
                     .push(self.result(Outcome::Error, format!("failed to evaluate matchConditions: {cause}")));
@@ -148,6 +148,7 @@ impl ClassicRule {
             return Ok(());
         }
         let finding = match &self.action {
+            _ if scope.run.scene.request.focus.triggers_only => Some((Outcome::Pass, "".into())),
             Action::Validate(validation) => {
                 let violated = |finding: &Finding<'_>| matches!(finding, Some((Outcome::Fail, _)));
                 let finding = validation.run(scope)?;

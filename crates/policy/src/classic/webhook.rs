@@ -84,7 +84,7 @@ fn covers(outer: &KindPattern, inner: &KindPattern) -> bool {
 }
 
 /// The kinds of a rule's generated objects and of their sources.
-fn generated_kinds(generation: &api::Generation) -> impl Iterator<Item = String> {
+pub(super) fn generated_kinds(generation: &api::Generation) -> impl Iterator<Item = String> {
     let patterns = generation.foreach.iter().map(|entry| &entry.pattern).chain([&generation.pattern]);
     let named = patterns.flat_map(|pattern| {
         let api::ResourceSpec { api_version, kind, .. } = &pattern.resource;

@@ -100,8 +100,8 @@ impl Constraints {
         })
     }
 
-    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
-        self.rules.iter().any(|rule| rule.covers(Operation::Create, resource, ""))
+    pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {
+        self.rules.iter().any(|rule| rule.covers(operation, resource, ""))
     }
 
     pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {

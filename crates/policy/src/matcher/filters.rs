@@ -99,8 +99,8 @@ impl Filters {
         Ok(self.included.holds(scene)? && !self.excluded.holds(scene)?)
     }
 
-    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
-        let covers = |filter: &Filter| filter.covers(Operation::Create, resource, "");
+    pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {
+        let covers = |filter: &Filter| filter.covers(operation, resource, "");
         let mut filters = self.included.filters.iter();
         if self.included.needs_all { filters.all(covers) } else { filters.any(covers) }
     }

@@ -16,7 +16,7 @@ pub use self::kind_pattern::KindPattern;
 pub(crate) use self::requester::{Requester, SERVICE_ACCOUNT_PREFIX};
 pub(crate) use self::selector::Selector;
 use crate::evaluate::{Halt, Scene};
-use crate::{Needed, ResourceType};
+use crate::{Needed, Operation, ResourceType};
 
 #[derive(Debug)]
 pub(crate) enum Matcher {
@@ -46,11 +46,11 @@ impl Matcher {
         }
     }
 
-    /// Whether some CREATE of this type matches, which is what a scan pretends.
-    pub(crate) fn may_match_create(&self, resource: ResourceType<'_>) -> bool {
+    /// Whether some request of this type and operation matches.
+    pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {
         match self {
-            Matcher::Constraints(constraints) => constraints.may_match_create(resource),
-            Matcher::Filters(filters) => filters.may_match_create(resource),
+            Matcher::Constraints(constraints) => constraints.may_match(operation, resource),
+            Matcher::Filters(filters) => filters.may_match(operation, resource),
             Matcher::Payload | Matcher::Nothing => false,
         }
     }
