@@ -43,14 +43,23 @@ async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
     let discovery = Discovery::start(&process);
     let reviewer = Arc::new(Reviewer::start(&process, &flags, &policies, &settings, &discovery));
     tokio::spawn(inventory::run(policies.clone()));
-    let lookups = reviewer.lookups.clone();
+    let (lookups, bulletin) = (reviewer.lookups.clone(), reviewer.bulletin());
     let address = (flags.webhook_server_host.as_str(), flags.webhook_server_port);
     let server = WebhookServer::bind(&process, address, &certificates, reviewer).await?;
     process.serve_probes().await?;
 
     let in_cluster = flags.endpoint.is_behind_service();
-    let leader =
-        Leader { process: process.clone(), flags, policies, settings, published, certificates, discovery, lookups };
+    let leader = Leader {
+        process: process.clone(),
+        flags,
+        policies,
+        settings,
+        published,
+        certificates,
+        discovery,
+        lookups,
+        bulletin,
+    };
     let leading = async {
         process.lead(LEASE, || leader.work()).await;
         if in_cluster {

@@ -74,6 +74,8 @@ impl PolicyKind {
                 | Self::NamespacedValidatingPolicy
                 | Self::MutatingPolicy
                 | Self::NamespacedMutatingPolicy
+                | Self::GeneratingPolicy
+                | Self::NamespacedGeneratingPolicy
         ) || self.deletes()
     }
 

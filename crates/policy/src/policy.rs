@@ -31,6 +31,7 @@ pub struct Policy {
     pub(crate) named_resources: Vec<[String; 3]>,
     pub(crate) plain_variants: Vec<bool>,
     pub(crate) upkeep: Vec<Upkeep>,
+    pub(crate) skips_background_requests: bool,
     rerun_token: Box<str>,
     pub(crate) problems: Vec<Problem>,
     /// `status.autogen` as JSON text, which is its most compact form.
@@ -66,25 +67,6 @@ impl Policy {
     /// As [`Policy::compile`], for a caller that knows the kind.
     pub fn compile_as(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
         let mut policy = Self::without_rules(kind, object, options);
-        let mut policy = Policy {
-            kind,
-            identity: Identity::of(object, kind.is_namespaced()),
-            options: options.clone(),
-            reporting: Reporting::of(object),
-            failure_policy: FailurePolicy::Fail,
-            admission: true,
-            background: true,
-            rules: Vec::new(),
-            applies_one_rule: false,
-            rule_count: None,
-            webhooks: Vec::new(),
-            named_resources: Vec::new(),
-            plain_variants: Vec::new(),
-            upkeep: Vec::new(),
-            rerun_token: rerun_token(object).into(),
-            problems: Vec::new(),
-            autogen_status: "{}".into(),
-        };
         let compiled = match kind {
             PolicyKind::ClusterPolicy | PolicyKind::Policy => classic::compile(&mut policy, object),
             PolicyKind::ClusterCleanupPolicy | PolicyKind::CleanupPolicy => {
@@ -109,7 +91,6 @@ impl Policy {
             }
         };
         policy.problems.extend(compiled.err());
-        policy.problems.extend(policy.rules.iter().find_map(|rule| Problem::no_controller(rule.stage)));
         policy
     }
 
@@ -137,6 +118,8 @@ impl Policy {
             named_resources: Vec::new(),
             plain_variants: Vec::new(),
             upkeep: Vec::new(),
+            skips_background_requests: false,
+            rerun_token: rerun_token(object).into(),
             problems: Vec::new(),
             autogen_status: "{}".into(),
         }
@@ -199,6 +182,11 @@ impl Policy {
     /// One entry for each rule that generates objects or changes existing ones.
     pub fn upkeep(&self) -> &[Upkeep] {
         &self.upkeep
+    }
+
+    /// Whether a MutatingPolicy leaves the background controller's own requests as they are.
+    pub fn skips_background_requests(&self) -> bool {
+        self.skips_background_requests
     }
 
     /// A new value asks for the rules of [`Policy::upkeep`] to run again.

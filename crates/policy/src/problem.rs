@@ -5,8 +5,6 @@ use std::fmt;
 use ephor_json::Json;
 use serde::de::DeserializeOwned;
 
-use crate::Stage;
-
 /// Prints as `<field>: <cause>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -36,16 +34,6 @@ impl Problem {
     /// still evaluates it.
     pub fn only_lacks_controller(&self) -> bool {
         self.lacks_controller
-    }
-
-    /// The refusal of a rule of this stage, if no controller runs the stage.
-    pub(crate) fn no_controller(stage: Stage) -> Option<Self> {
-        let work = match stage {
-            Stage::Mutate | Stage::Validate | Stage::Delete => return None,
-            Stage::MutateExisting => "mutating existing objects",
-            Stage::Generate => "generating objects",
-        };
-        Some(Self::not_built_in_cluster("spec", work))
     }
 
     pub(crate) fn not_built_in_cluster(field: impl Into<String>, work: &str) -> Self {

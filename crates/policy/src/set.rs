@@ -14,6 +14,7 @@ pub struct PolicySet {
     by_kind: HashMap<Box<str>, Vec<usize>>,
     /// Policies with a wildcard, which every request has to try.
     unindexed: Vec<usize>,
+    with_upkeep: Vec<usize>,
 }
 
 /// A policy with the exceptions that name it.
@@ -44,6 +45,7 @@ impl PolicySet {
                     positions.push(position);
                 }
             }
+            set.with_upkeep.extend((!policy.upkeep.is_empty()).then_some(position));
             set.policies.push(Arc::new(ActivePolicy::bind(policy, &exceptions)));
         }
         set
@@ -51,6 +53,11 @@ impl PolicySet {
 
     pub fn policies(&self) -> &[Arc<ActivePolicy>] {
         &self.policies
+    }
+
+    /// The policies that generate objects or change existing ones.
+    pub fn with_upkeep(&self) -> impl Iterator<Item = &ActivePolicy> {
+        self.with_upkeep.iter().filter_map(|position| self.policies.get(*position)).map(Arc::as_ref)
     }
 
     /// The policies that may match, in order. Those on other resources cost nothing.

@@ -1,10 +1,10 @@
 //! What a rule that generates or changes other objects asks of the controller that writes them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use ephor_api::cel::MatchResources;
 use ephor_api::classic as api;
+use ephor_formats::glob;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::matcher::Filters;
 use crate::{KindPattern, Operation, Policy, ResourceType, Stage};
@@ -30,12 +30,14 @@ pub struct Upkeep {
 /// What a rule's text tells of whether, and how, it can be run again without its request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Nature {
-    /// Changes with the rule. Only one build of the program can be relied on to agree with itself.
+    /// Changes with the rule.
     pub digest: u64,
     /// The names that a classic generate rule gives its objects and their sources, as written.
     pub aim: String,
     /// The kinds of those objects, as far as they are known before the rule runs.
-    pub kinds: Vec<KindPattern>,
+    pub(crate) kinds: Vec<KindPattern>,
+    /// Globs on the namespace and the name of each source, unless variables hide both.
+    pub(crate) sources: Vec<[String; 2]>,
     /// The deletion of a trigger runs the rule, and does not undo it.
     pub on_delete: bool,
     /// It has a `clone`, or is a GeneratingPolicy: the copies that it made outlive it.
@@ -79,6 +81,7 @@ impl Nature {
         Nature {
             aim: patterns().map(|it| json!([it.resource, it.clone, it.clone_list]).to_string()).collect(),
             kinds,
+            sources: patterns().filter_map(source_globs).collect(),
             on_delete: resources().flat_map(|it| &it.operations).any(|verb| verb.as_str() == "DELETE"),
             keeps_copies: patterns().any(|pattern| !pattern.clone.name.is_empty()),
             filters_requesters: included.iter().cloned().chain(excluded).any(|filter| names_users(&filter)),
@@ -103,19 +106,36 @@ impl Nature {
         }
     }
 
+    pub fn may_generate(&self, resource: ResourceType<'_>) -> bool {
+        self.kinds.iter().any(|kind| kind.matches_type(resource))
+    }
+
+    /// Whether the rule's text names this object, or its namespace, as a source.
+    pub fn may_copy(&self, namespace: &str, name: &str) -> bool {
+        self.sources.iter().any(|[there, named]| glob::matches(there, namespace) && glob::matches(named, name))
+    }
+
     /// A word in the wrong place only makes the controller more careful.
     fn of_text(source: &Value) -> Self {
         let mentions = |words: &[&str]| any_text(source, &|text| words.iter().any(|word| text.contains(word)));
-        let mut digest = DefaultHasher::new();
-        source.to_string().hash(&mut digest);
         Nature {
-            digest: digest.finish(),
+            digest: xxh3_64(source.to_string().as_bytes()),
             reads_requester: mentions(&["request.userInfo", "request.?userInfo"]),
             reads_old_object: mentions(&["oldObject"]),
             volatile: mentions(&["random(", "time_now", "time_since(", "time.now("]),
             ..Nature::default()
         }
     }
+}
+
+fn source_globs(pattern: &api::GeneratePattern) -> Option<[String; 2]> {
+    let written = match (&pattern.clone, &pattern.clone_list) {
+        (clone, _) if !clone.name.is_empty() => [clone.namespace.as_str(), &clone.name],
+        (_, list) if !list.kinds.is_empty() => [list.namespace.as_str(), ""],
+        _ => return None,
+    };
+    let globs = written.map(|text| if text.is_empty() || text.contains("{{") { "*" } else { text });
+    (globs != ["*"; 2]).then(|| globs.map(String::from))
 }
 
 fn any_text(value: &Value, holds: &dyn Fn(&str) -> bool) -> bool {

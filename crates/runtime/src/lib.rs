@@ -3,10 +3,12 @@
 //! A controller reads its flags with [`flags::parse`] and hands its work to [`run`]. Each part that it starts with the
 //! [`Process`] keeps itself current until the process ends, and holds readiness back until its first list is in.
 
+pub mod background;
 pub mod certificates;
 mod client;
 pub mod deletion;
 pub mod discovery;
+pub mod ephemeral;
 pub mod events;
 pub mod flags;
 mod lease;

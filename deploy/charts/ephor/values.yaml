@@ -259,7 +259,7 @@ admissionController:
     podAnnotations: {}
     featuresOverride: {}
     resyncPeriod: ~
-    rbac:
+    rbac: &rbac
       create: true
       # Lets the controller read what this ClusterRole can.
       createViewRoleBinding: true
@@ -423,16 +423,50 @@ reportsController:
   lifecycle: {}
   extraArgs: {}
   extraEnvVars: []
-  livenessProbe:
+  livenessProbe: &metricsLiveness
     httpGet: {path: /health/liveness, port: metrics-port, scheme: HTTP}
     initialDelaySeconds: 15
     periodSeconds: 30
     timeoutSeconds: 5
     failureThreshold: 4
-  readinessProbe:
+  readinessProbe: &metricsReadiness
     httpGet: {path: /health/readiness, port: metrics-port, scheme: HTTP}
     periodSeconds: 5
     timeoutSeconds: 5
+
+backgroundController:
+  <<: *controller
+  enabled: true
+  rbac:
+    <<: *rbac
+    # What generate and mutate-existing rules may write. Add to it under `clusterRole.extraResources`.
+    coreClusterRole:
+      extraResources:
+        - apiGroups: [networking.k8s.io]
+          resources: [ingresses, ingressclasses, networkpolicies]
+          verbs: [create, update, patch, delete]
+        - apiGroups: [rbac.authorization.k8s.io]
+          resources: [rolebindings, roles]
+          verbs: [create, update, patch, delete]
+        - apiGroups: [""]
+          resources: [configmaps, resourcequotas, limitranges]
+          verbs: [create, update, patch, delete]
+        - apiGroups: [resource.k8s.io]
+          resources: [resourceclaims, resourceclaimtemplates]
+          verbs: [create, delete, update, patch, deletecollection]
+  image:
+    <<: *image
+    repository: ephor/ephor-background
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 128Mi}
+  securityContext: *restricted
+  lifecycle: {}
+  # Such as `maxDeletionsPerRun: 5000`.
+  extraArgs: {}
+  extraEnvVars: []
+  livenessProbe: *metricsLiveness
+  readinessProbe: *metricsReadiness
 
 # It may delete nothing until `rbac.clusterRole.extraResources`, or an aggregated ClusterRole, lets it list and delete.
 cleanupController:

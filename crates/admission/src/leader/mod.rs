@@ -8,13 +8,14 @@ mod status;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use ephor_runtime::Process;
+use ephor_runtime::background::Bulletin;
 use ephor_runtime::certificates::Certificates;
 use ephor_runtime::discovery::Discovery;
 use ephor_runtime::lookups::Lookups;
 use ephor_runtime::policies::Policies;
 use ephor_runtime::settings::LiveSettings;
 use ephor_runtime::webhooks::Published;
+use ephor_runtime::{Mirror, Process};
 use tokio::sync::watch;
 
 use crate::flags::Flags;
@@ -29,6 +30,7 @@ pub(crate) struct Leader {
     pub(crate) certificates: Certificates,
     pub(crate) discovery: Discovery,
     pub(crate) lookups: Lookups,
+    pub(crate) bulletin: Mirror<Bulletin>,
 }
 
 impl Leader {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use ephor_json::{Document, Json};
 use ephor_policy::{Policy, Problem, Severity};
 use ephor_runtime::Causes;
+use ephor_runtime::background::Bulletin;
+use ephor_runtime::deletion::WITHIN_LIMIT;
 use ephor_runtime::policies::{Stored, digest, source};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::PostParams;
@@ -69,6 +71,7 @@ pub(super) async fn run(mut leader: Leader, mut announcements: watch::Receiver<A
         drop((previous, registered));
         tokio::select! {
             Ok(()) = announcements.changed() => {}
+            () = leader.bulletin.changed() => {}
             () = leader.policies.stored_changed() => sleep(BURST).await,
             () = sleep_until(next_pass.max(Instant::now() + FIRST_RECHECK)) => {}
         }
@@ -92,7 +95,11 @@ impl Tracked {
         } else if self.settled.is_none() && !self.pause.is_zero() {
             return Ok(());
         }
-        let conditions = conditions(&stored.policy, registered, &self.missing);
+        let mut conditions = conditions(&stored.policy, registered, &self.missing);
+        let identity = stored.policy.identity();
+        let key = Bulletin::key(stored.policy.kind().name(), &identity.namespace, &identity.name);
+        let hold = leader.bulletin.read(|all| all.values().find_map(|bulletin| bulletin.held.get(&key).cloned()));
+        conditions.extend(hold.map(|message| Condition { kind: WITHIN_LIMIT, holds: false, message }));
         let version = &stored.resource_version;
         if self.settled.as_ref().is_some_and(|(settled, versions)| *settled == conditions && versions.contains(version))
         {
@@ -154,7 +161,9 @@ fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
         })
     };
     // A policy that asks for no scans does its job without the reports controller, and pipelines wait for `ready`.
-    let ready = conditions.iter().all(|it| it.holds || it.kind == REPORTING && !policy.runs_in_background());
+    let ready = conditions
+        .iter()
+        .all(|it| it.holds || it.kind == WITHIN_LIMIT || it.kind == REPORTING && !policy.runs_in_background());
     let conditions: Vec<Value> = conditions.iter().map(spell).collect();
     let mut status = if policy.kind().is_classic() {
         let native = json!({"generated": false, "message": ""});

@@ -3,6 +3,7 @@
 mod checks;
 mod denial;
 mod exemptions;
+mod handover;
 mod metrics;
 mod reports;
 mod routes;
@@ -24,6 +25,7 @@ use http::StatusCode;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
+use self::handover::Handover;
 use self::reports::Reports;
 use self::routes::Routes;
 use self::verdict::Verdict;
@@ -42,6 +44,7 @@ pub(crate) struct Reviewer {
     pub(crate) lookups: Lookups,
     events: Events,
     reports: Reports,
+    handover: Handover,
 }
 
 /// Why there is no verdict. The API server then applies the webhook's `failurePolicy`.
@@ -51,6 +54,8 @@ enum Undecided {
     NotLoaded(&'static str),
     #[error("failed to find out which policies exist: {0}")]
     Listing(String),
+    #[error("failed to store an UpdateRequest: {0}")]
+    Handover(String),
 }
 
 impl Reviewer {
@@ -70,6 +75,7 @@ impl Reviewer {
             discovery: discovery.clone(),
             events: Events::start(process, settings.clone(), "kyverno-admission"),
             reports: Reports::start(process, flags),
+            handover: Handover::start(process),
         }
     }
 
@@ -141,7 +147,10 @@ impl Reviewer {
         let mut selected = policies.candidates(&request);
         selected.retain(|active| members.include(active.policy()));
         let classic = family.kind.is_classic();
-        let (verdict, responses) = match family.stage {
+        if !classic && self.is_background_request(&request) {
+            selected.retain(|active| !active.policy().skips_background_requests());
+        }
+        let (mut verdict, responses) = match family.stage {
             Stage::Mutate => Box::pin(stages::mutate(&mut inquiry, &selected, &request, classic)).await,
             _ => stages::validate(&mut inquiry, &selected, &request, classic).await,
         };
@@ -157,6 +166,15 @@ impl Reviewer {
         responses.iter().for_each(|response| self.events.judged(&request, response, fate));
         if verdict.allows() {
             // All that follows from an allowed request starts here. No policy is `selected` twice in one phase.
+            // Classic rules of this sort have the validating webhooks, and see more than their triggers there.
+            let mut concerned = if classic { policies.with_upkeep().collect() } else { selected };
+            concerned.retain(|active| !active.policy().upkeep().is_empty() && members.include(active.policy()));
+            let has_work = !concerned.is_empty() && (!classic || family.stage == Stage::Validate);
+            // Without that account there is no background controller, and its work would only pile up.
+            if has_work && !self.flags.background_service_account_name.is_empty() {
+                let warning = Box::pin(self.hand_over(&mut inquiry, &concerned, &request, call.deadline)).await?;
+                warning.into_iter().for_each(|warning| verdict.warn(warning));
+            }
             self.reports.submit(&request, family.stage, &responses);
         }
         Ok(verdict)

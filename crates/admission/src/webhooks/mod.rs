@@ -41,6 +41,8 @@ static FAMILIES: &[Family] = &[
     validating(PolicyKind::NamespacedValidatingPolicy, "nvpol.validate.kyverno.svc", "/nvpol"),
     validating(PolicyKind::ClusterPolicy, "validate.kyverno.svc", "/validate"),
     validating(PolicyKind::Policy, "validate.kyverno.svc", "/validate"),
+    validating(PolicyKind::GeneratingPolicy, "gpol.validate.kyverno.svc", "/gpol"),
+    validating(PolicyKind::NamespacedGeneratingPolicy, "ngpol.validate.kyverno.svc", "/ngpol"),
     mutating(PolicyKind::MutatingPolicy, "mpol.validate.kyverno.svc", "/mpol"),
     mutating(PolicyKind::NamespacedMutatingPolicy, "nmpol.validate.kyverno.svc", "/nmpol"),
     mutating(PolicyKind::ClusterPolicy, "mutate.kyverno.svc", "/mutate"),

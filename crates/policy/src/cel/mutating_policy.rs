@@ -26,6 +26,7 @@ pub(crate) fn compile_mutating(policy: &mut Policy, object: Json<'_>) -> Result<
         policy.problems.extend(conditions_with_variables(&spec));
     }
 
+    policy.skips_background_requests = settings.skip_background_requests;
     let existing = settings.mutate_existing.is_some_and(|switch| switch.enabled);
     let named = |targets: &&TargetMatchResources| {
         !targets.expression.is_empty() || !targets.resources.resource_rules.is_empty()

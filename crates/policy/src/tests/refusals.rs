@@ -116,17 +116,3 @@ fn what_another_cel_kind_could_not_do_is_refused() {
         assert_eq!(found[0].severity, severity);
     }
 }
-
-#[test]
-fn work_that_no_controller_does_is_refused_in_a_cluster() {
-    for (kind, spec, expected) in [
-        ("MutatingPolicy", "", &[][..]),
-        ("MutatingPolicy", "evaluation: {mutateExisting: {enabled: true}}", &[true]),
-        ("GeneratingPolicy", "generate: [{expression: 'true'}]", &[true]),
-        ("DeletingPolicy", "schedule: '@daily'", &[]),
-    ] {
-        let policy = compile(&policy(kind, &format!("{PODS}, {spec}")));
-        let marks = policy.problems().iter().map(|problem| problem.is_refused() && problem.only_lacks_controller());
-        assert_eq!(marks.collect::<Vec<_>>(), expected, "{kind}");
-    }
-}

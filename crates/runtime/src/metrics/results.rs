@@ -68,6 +68,9 @@ static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
 /// `time` is the policy's, which its rules share equally.
 pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response<'_>, time: Duration) {
     let Response { policy, results, .. } = response;
+    if request.focus.triggers_only {
+        return;
+    }
     let Some(time) = u32::try_from(results.len()).ok().and_then(|count| time.checked_div(count)) else { return };
     let [classic, validating, mutating, generating] = &*RESULTS;
     let (kind, namespace, operation) = (request.resource.kind, request.namespace, operation_label(request.operation));

@@ -53,6 +53,7 @@ pub struct Settings {
     pub webhook_annotations: BTreeMap<String, String>,
     pub webhook_labels: BTreeMap<String, String>,
     pub match_conditions: Vec<MatchCondition>,
+    update_request_threshold: Option<usize>,
     pub(crate) success_events: bool,
     pub(crate) success_event_actions: Vec<String>,
     default_registry: Option<String>,
@@ -116,6 +117,7 @@ impl Settings {
             webhook_annotations: setting(object, "webhookAnnotations", from_json).unwrap_or_default(),
             webhook_labels: setting(object, "webhookLabels", from_json).unwrap_or_default(),
             match_conditions: setting(object, "matchConditions", from_json).unwrap_or_default(),
+            update_request_threshold: setting(object, "updateRequestThreshold", str::parse),
             success_events: setting(object, "generateSuccessEvents", crate::flags::boolean).unwrap_or_default(),
             success_event_actions: words(text("successEventActions")).map(String::from).collect(),
             default_registry: setting(object, "defaultRegistry", registry),
@@ -139,6 +141,10 @@ impl Settings {
         let arena = ephor_json::Arena::new();
         let data = Json::object(&arena, FALLBACK.map(|(key, value)| (key, Json::Str(value))));
         Self::read(Json::object(&arena, [("data", data)]))
+    }
+
+    pub fn update_request_threshold(&self) -> usize {
+        self.update_request_threshold.unwrap_or(1000)
     }
 
     /// Whether `resourceFilters` covers a request. For a subresource, its kind must be the parent's.

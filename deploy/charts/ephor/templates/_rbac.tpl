@@ -25,7 +25,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, patch{{ if eq .component "background-controller" }}, get, list, watch, update{{ end }}]
   {{- if not .onlyDeletes }}
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, globalcontextentries, policies, policyexceptions]

@@ -30,6 +30,9 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update, patch, delete]
+- apiGroups: [kyverno.io]
+  resources: [updaterequests]
+  verbs: [list, watch, create, patch]
 - apiGroups: [apps]
   resources: [deployments, deployments/scale]
   verbs: [get, list, watch, update, patch]
@@ -59,11 +62,13 @@
   "protectManagedResources" $c.features.protectManagedResources.enabled
   "maxAdmissionReports" $c.features.admissionReports.backPressureThreshold
 ) }}
-{{- if .Values.reportsController.enabled }}
-{{- $reports := dict "root" $ "component" "reports-controller" }}
-{{- include "ephor.describe" $reports }}
-{{- $user := printf "system:serviceaccount:%s:%s" (include "ephor.namespace" $) $reports.account }}
-{{- $_ := set $c.flags "reportsServiceAccountName" $user }}
+{{- range $name := list "background" "reports" }}
+{{- $other := dict "root" $ "component" (printf "%s-controller" $name) }}
+{{- if (get $.Values (printf "%sController" $name)).enabled }}
+{{- include "ephor.describe" $other }}
+{{- $user := printf "system:serviceaccount:%s:%s" (include "ephor.namespace" $) $other.account }}
+{{- $_ := set $c.flags (printf "%sServiceAccountName" $name) $user }}
+{{- end }}
 {{- end }}
 {{- include "ephor.controller" $c }}
 {{- include "ephor.service" (list $c $service $c.values.service (dict "name" "https" "appProtocol" "https")) }}

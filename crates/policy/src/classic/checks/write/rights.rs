@@ -138,7 +138,12 @@ impl Rights<'_> {
         Ok(match Halt::split(self.cluster.lacking(access, verbs))? {
             Ok(lacking) if lacking.is_empty() => None,
             Ok(lacking) => {
-                Some(format!("{user} requires permissions {} for resource {kind}{place}", lacking.join(",")))
+                let controllers = [(self.accounts.background, "background"), (self.accounts.admission, "admission")];
+                let remedy = controllers.into_iter().find(|(account, _)| *account == user).map(|(_, controller)| {
+                    Halt::split(self.cluster.remedy(&format!("{controller}-controller"), access, &lacking))
+                });
+                let remedy = remedy.transpose()?.and_then(Result::ok).unwrap_or_default();
+                Some(format!("{user} requires permissions {} for resource {kind}{place}{remedy}", lacking.join(",")))
             }
             Err(cause) => Some(cause),
         })

@@ -1,0 +1,285 @@
+//! UpdateRequests: the work that a request leaves for the background controller. They are stored before the reply.
+//!
+//! One is named after its rule and its trigger, so a later request takes the place of one that still waits.
+
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
+
+use ephor_formats::names::is_label_value;
+use ephor_json::{Arena, Json};
+use ephor_policy::{
+    ActivePolicy, Focus, Operation, Origin, Outcome, Policy, Request, SkipReason, Stage, Upkeep, rerun_token,
+};
+use ephor_runtime::background::{self, Bulletin, CLONE_SOURCE, NOTICE, POLICY_NAME, without_secret_values};
+use ephor_runtime::events::Reference;
+use ephor_runtime::lookups::{HeldRoles, Inquiry};
+use ephor_runtime::metrics::Metric;
+use ephor_runtime::{Causes, Mirror, Process};
+use futures::future::try_join_all;
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Reviewer, Undecided};
+
+/// There is one for each trigger at most, so only triggers that come and go while nothing works can reach this.
+const HEADROOM: usize = 100;
+
+static DROPPED: LazyLock<Metric> =
+    LazyLock::new(|| Metric::counter("ephor_update_requests_dropped_total", "UpdateRequests that were not made.", &[]));
+
+pub(super) struct Handover {
+    bulletin: Mirror<Bulletin>,
+    /// Watched from the first one on.
+    waiting: OnceLock<Mirror<()>>,
+}
+
+/// A rule that the request concerns.
+struct Work<'p> {
+    active: &'p ActivePolicy,
+    upkeep: &'p Upkeep,
+    /// The rule is not triggered, but something that it keeps synchronized depends on the object.
+    is_notice: bool,
+}
+
+impl Handover {
+    pub(super) fn start(process: &Process) -> Self {
+        Handover { bulletin: Bulletin::follow(process), waiting: OnceLock::new() }
+    }
+}
+
+impl Reviewer {
+    pub(crate) fn bulletin(&self) -> Mirror<Bulletin> {
+        self.handover.bulletin.clone()
+    }
+
+    pub(super) fn is_background_request(&self, request: &Request<'_>) -> bool {
+        let account = &self.flags.background_service_account_name;
+        !account.is_empty() && request.review.text_at(&["userInfo", "username"]) == account
+    }
+
+    /// Gives a warning for the requester if work had to be dropped.
+    pub(super) async fn hand_over(
+        &self,
+        inquiry: &mut Inquiry,
+        policies: &[&ActivePolicy],
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Option<&'static str>, Undecided> {
+        let name = background::type_name(request.resource.group, request.resource.kind);
+        let is_watched = self.handover.bulletin.read(|all| all.values().any(|it| it.watched.contains(&name)));
+        let is_own = self.is_background_request(request);
+        let (mut work, mut notice) = (Vec::new(), None);
+        for active in policies {
+            for upkeep in active.policy().upkeep() {
+                let is_deaf = is_own && upkeep.skip_background_requests
+                    || request.operation == Operation::Delete && !upkeep.nature.on_delete;
+                let is_triggered = !is_deaf && triggers(inquiry, active, upkeep, request).await;
+                work.extend(is_triggered.then_some(Work { active, upkeep, is_notice: false }));
+                let may_need_notice = !is_watched && !is_own && notice.is_none() && request.subresource.is_empty();
+                if may_need_notice && needs_notice(inquiry, active, upkeep, request, is_triggered).await {
+                    notice = Some(Work { active, upkeep, is_notice: true });
+                }
+            }
+        }
+        work.extend(notice);
+        if work.is_empty() {
+            return Ok(None);
+        }
+        let storing = timeout_at(deadline, self.store(work, request));
+        storing.await.unwrap_or_else(|_| Err("no answer came in time".into())).map_err(Undecided::Handover)
+    }
+
+    async fn store(&self, mut work: Vec<Work<'_>>, request: &Request<'_>) -> Result<Option<&'static str>, String> {
+        let source = background::update_requests(&self.process);
+        let watch = || Mirror::start_late(&self.process, &source.clone().metadata_only(), |_, _| ());
+        let waiting = self.handover.waiting.get_or_init(watch).read(BTreeMap::len);
+        let (threshold, offered) = (self.settings.current().update_request_threshold(), work.len());
+        work.retain(|it| waiting < threshold.saturating_mul(if it.is_unique(request) { 1 } else { HEADROOM }));
+        DROPPED.add(&[], (offered - work.len()) as f64);
+
+        let mut held = HeldRoles::default();
+        if work.iter().any(Work::needs_roles) {
+            let user = request.review.get("userInfo").unwrap_or_default();
+            let groups = user.get("groups").and_then(Json::as_array).unwrap_or_default();
+            let groups: Vec<&str> = groups.iter().filter_map(|group| group.as_str()).collect();
+            held = self.lookups.roles(user.text_at(&["username"]), &groups).await;
+        }
+        let (api, options) = (&source.api(self.process.client()), &PatchParams::apply("kyverno").force());
+        let bodies: Vec<_> = work.iter().map(|it| (it.name(request), it.update_request(request, &held))).collect();
+        let write = |(name, body): (String, Value)| async move { api.patch(&name, options, &Patch::Apply(body)).await };
+        try_join_all(bodies.into_iter().map(write)).await.map_err(|error| Causes(&error).to_string())?;
+        let warning = "too many UpdateRequests are waiting (updateRequestThreshold), so a generate or mutate-existing \
+                       rule will not run for this request";
+        Ok((work.len() < offered).then_some(warning))
+    }
+}
+
+/// An exception or an error counts, since the background controller reports those.
+async fn triggers(inquiry: &mut Inquiry, active: &ActivePolicy, upkeep: &Upkeep, request: &Request<'_>) -> bool {
+    let is_classic = active.policy().kind().is_classic();
+    let focus = Focus { rule: is_classic.then_some(upkeep.rule.as_str()), triggers_only: true, itself: false };
+    let response = inquiry.evaluate(active, upkeep.stage, &Request { focus, ..*request }).await;
+    response.results.iter().any(|result| match result.outcome {
+        // A condition that breaks is false, unless a lookup is to blame.
+        Outcome::Error if !is_classic => inquiry.answers().iter().any(|(_, answer)| answer.is_err()),
+        outcome => outcome != Outcome::Skip(SkipReason::Conditions),
+    })
+}
+
+/// Whether a watch on the object would have given the background controller something to do for this rule.
+async fn needs_notice(
+    inquiry: &mut Inquiry,
+    active: &ActivePolicy,
+    upkeep: &Upkeep,
+    request: &Request<'_>,
+    is_triggered: bool,
+) -> bool {
+    let (policy, nature, old) = (active.policy(), &upkeep.nature, request.old_object);
+    let was_trigger = !old.is_null() && policy.may_trigger(upkeep, request.resource);
+    if was_trigger && !["", rerun_token(old)].contains(&rerun_token(request.object)) {
+        return true;
+    } else if !upkeep.synchronize {
+        return false;
+    }
+    let label = |key| old.at(&["metadata", "labels", key]);
+    let name = request.subject().text_at(&["metadata", "name"]);
+    if nature.may_generate(request.resource)
+        && (label(POLICY_NAME) == Some(Json::Str(&policy.identity().name))
+            || label(CLONE_SOURCE).is_some() && label(POLICY_NAME).is_none()
+            || nature.may_copy(request.namespace, name))
+    {
+        return true;
+    }
+    if !was_trigger || is_triggered {
+        return false;
+    }
+    let arena = Arena::new();
+    let earlier = [Operation::Create, Operation::Update]
+        .map(|operation| Request::simulate(&arena, old, request.resource.plural, operation, Origin::Background));
+    let mut had_matched = nature.filters_requesters || nature.reads_requester || nature.reads_old_object;
+    for request in &earlier {
+        had_matched = had_matched || triggers(inquiry, active, upkeep, request).await;
+    }
+    had_matched
+}
+
+impl Work<'_> {
+    fn policy(&self) -> &Policy {
+        self.active.policy()
+    }
+
+    /// The background controller may not read role bindings.
+    fn needs_roles(&self) -> bool {
+        let nature = &self.upkeep.nature;
+        let depends = nature.filters_requesters || nature.reads_requester || self.active.exceptions().next().is_some();
+        depends && !self.is_notice && self.policy().kind().is_classic()
+    }
+
+    /// No later request can stand in for this one.
+    fn is_unique(&self, request: &Request<'_>) -> bool {
+        let makes_another =
+            self.upkeep.nature.volatile && self.upkeep.stage == Stage::Generate && !self.upkeep.synchronize;
+        !self.is_notice && (makes_another || Reference::to_subject(request).name.is_empty())
+    }
+
+    fn name(&self, request: &Request<'_>) -> String {
+        let (subject, review) = (Reference::to_subject(request), request.review);
+        let rule =
+            (!self.is_notice).then(|| (self.policy().kind().name(), &self.policy().identity().key, &self.upkeep.rule));
+        let user = self.upkeep.nature.reads_requester.then(|| review.text_at(&["userInfo", "username"]));
+        let unique = self.is_unique(request).then(|| review.text_at(&["uid"]));
+        let key = json!([rule, subject, request.subresource, request.operation == Operation::Delete, user, unique]);
+        format!("ur-{}", hex::encode(Sha256::digest(key.to_string()).split_at(10).0))
+    }
+
+    fn update_request(&self, request: &Request<'_>, held: &HeldRoles) -> Value {
+        let (policy, upkeep, trigger) = (self.policy(), self.upkeep, Reference::to_subject(request));
+        let trigger = Reference { namespace: trigger_namespace(request).into(), ..trigger };
+        let (name, is_generate) = (policy.identity().name.as_str(), upkeep.stage == Stage::Generate);
+        let api_version = trigger.api_version.replace('/', "-");
+        let labels = match (self.is_notice, is_generate) {
+            (true, _) => vec![(NOTICE.to_owned(), "")],
+            (_, true) => vec![(POLICY_NAME.to_owned(), name)],
+            _ => [
+                ("policy-name", name),
+                ("trigger-name", &trigger.name),
+                ("trigger-namespace", &trigger.namespace),
+                ("trigger-kind", &trigger.kind),
+                ("trigger-apiversion", &api_version),
+            ]
+            .map(|(key, value)| (format!("mutate.updaterequest.kyverno.io/{key}"), value))
+            .into(),
+        };
+        let labels: BTreeMap<_, _> = labels.into_iter().filter(|(_, value)| is_label_value(value)).collect();
+        let rule = if policy.kind().is_classic() { &upkeep.rule } else { name };
+        let context =
+            json!({"rule": rule, "trigger": trigger, "deleteDownstream": false, "synchronize": upkeep.synchronize});
+        let family = if policy.kind().is_classic() { "" } else { "cel-" };
+        let user = request.review.get("userInfo").unwrap_or(Json::Object(Default::default()));
+        json!({
+            "apiVersion": "kyverno.io/v2",
+            "kind": "UpdateRequest",
+            "metadata": {"name": self.name(request), "labels": labels},
+            "spec": {
+                "requestType": format!("{family}{}", if is_generate { "generate" } else { "mutate" }),
+                "policy": policy.identity().key,
+                "rule": rule,
+                "resource": trigger,
+                "ruleContext": Vec::from_iter((is_generate && !self.is_notice).then_some(context)),
+                "deleteDownstream": false,
+                "context": {
+                    "userInfo": {"userInfo": user, "roles": held.roles, "clusterRoles": held.cluster_roles},
+                    "admissionRequestInfo": {"operation": request.operation.as_str(), "admissionRequest": self.review(request)},
+                },
+            },
+        })
+    }
+
+    /// The request, without the objects that can be read again or are not needed.
+    fn review(&self, request: &Request<'_>) -> Value {
+        const KEPT: [&str; 13] = [
+            "uid",
+            "kind",
+            "resource",
+            "subResource",
+            "requestKind",
+            "requestResource",
+            "requestSubResource",
+            "name",
+            "namespace",
+            "operation",
+            "userInfo",
+            "options",
+            "dryRun",
+        ];
+        let (arena, Request { object, old_object, .. }) = (Arena::new(), *request);
+        let is_stored = request.subresource.is_empty() && !object.text_at(&["metadata", "name"]).is_empty();
+        let whole = |object| without_secret_values(&arena, object, Json::Null);
+        let is_idle = whole(object) == whole(old_object) && object.get("data") == old_object.get("data");
+        let identity = |object: Json<'_>| {
+            let text = |field| object.text_at(&["metadata", field]);
+            // The background controller waits for another version, which an update that changes nothing never gives.
+            let version = if is_idle { "" } else { text("resourceVersion") };
+            let annotations = json!({"kyverno.io/reconcile": rerun_token(object)});
+            json!({"metadata": {"name": text("name"), "uid": text("uid"), "resourceVersion": version, "annotations": annotations}})
+        };
+        let new = if is_stored || self.is_notice { identity(object) } else { json!(whole(object)) };
+        let old = match self.upkeep.nature.reads_old_object {
+            _ if self.is_notice => identity(old_object),
+            true if is_stored => json!(without_secret_values(&arena, old_object, object)),
+            false if is_stored => identity(old_object),
+            _ => json!(whole(old_object)),
+        };
+        let members =
+            KEPT.into_iter().filter_map(|key| Some((key, request.review.get(key).filter(|it| !it.is_null())?)));
+        let objects = [("object", object, new), ("oldObject", old_object, old)];
+        let objects = objects.into_iter().filter(|(_, given, _)| !given.is_null()).map(|(key, _, kept)| (key, kept));
+        members.map(|(key, value)| (key, json!(value))).chain(objects).collect()
+    }
+}
+
+fn trigger_namespace<'a>(request: &Request<'a>) -> &'a str {
+    if request.resource.is_namespace() { "" } else { request.namespace }
+}

@@ -1,0 +1,149 @@
+//! The labels and the annotation that tie a generated object to its rule, its trigger and its source.
+
+use ephor_formats::names::is_label_value;
+use ephor_json::{Arena, Document, Json, Object};
+use ephor_policy::Desired;
+use ephor_runtime::background::{CLONE_SOURCE, POLICY_NAME};
+use serde::{Deserialize, Serialize};
+
+use crate::address::{Address, digest, uid};
+use crate::rules::RuleKey;
+
+const PREFIX: &str = "generate.kyverno.io/";
+const POLICY_NAMESPACE: &str = "generate.kyverno.io/policy-namespace";
+const RULE_NAME: &str = "generate.kyverno.io/rule-name";
+pub(super) const PROVENANCE: &str = "ephor.dev/generated";
+/// What a copy must not take over from a source that is being deleted, or has been updated.
+const LIFE_CYCLE: [&str; 3] = ["deletionGracePeriodSeconds", "deletionTimestamp", "generation"];
+
+/// What Kyverno's labels leave out.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Provenance {
+    /// A digest of the object's own address, since other tools copy annotations.
+    at: String,
+    pub(crate) trigger: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<Address>,
+}
+
+impl Provenance {
+    pub(crate) fn of(object: Json<'_>) -> Option<Self> {
+        let stated: Self = serde_json::from_str(object.text_at(&["metadata", "annotations", PROVENANCE])).ok()?;
+        (stated.at == format!("{:x}", Address::of(object).id())).then_some(stated)
+    }
+}
+
+/// The object that a rule wants, with its marks.
+pub(super) fn marked(desired: &Desired, key: &RuleKey, trigger: Json<'_>) -> Document {
+    let (arena, object, cause) = (Arena::new(), desired.root(), Address::of(trigger));
+    let (group, version) = cause.group_and_version();
+    let mut marks = vec![
+        ("policy-name", key.policy.name.as_str()),
+        ("trigger-group", group),
+        ("trigger-version", version),
+        ("trigger-kind", &cause.kind),
+        ("trigger-namespace", &cause.namespace),
+        ("trigger-uid", uid(trigger)),
+    ];
+    marks.extend(
+        (key.is_classic() || !key.policy.namespace.is_empty()).then_some(("policy-namespace", &*key.policy.namespace)),
+    );
+    marks.push(if key.is_classic() { ("rule-name", &key.rule) } else { ("trigger-name", &cause.name) });
+    let source = source_of(desired);
+    if let Some((source, original)) = source.as_ref().zip(desired.source.as_ref()) {
+        marks.push(("source-uid", &original.uid));
+        if key.is_classic() {
+            let (group, version) = source.group_and_version();
+            marks.extend([("source-group", group), ("source-version", version), ("source-kind", &source.kind)]);
+            marks.extend([("source-namespace", source.namespace.as_str()), ("clone-source", "")]);
+        }
+    }
+    let marks: Vec<_> = marks.into_iter().map(|(key, value)| (format!("{PREFIX}{key}"), label_value(value))).collect();
+    // A source may itself be generated.
+    let own = map(object, "labels").iter().filter(|(key, _)| !key.starts_with(PREFIX));
+    let marks = marks.iter().map(|(key, value)| (key.as_str(), Json::Str(value)));
+    let labels = Json::object(&arena, own.chain(marks).chain([("app.kubernetes.io/managed-by", Json::Str("kyverno"))]));
+
+    let provenance = Provenance { at: format!("{:x}", Address::of(object).id()), trigger: cause.name.clone(), source };
+    let provenance = serde_json::to_string(&provenance).unwrap_or_default();
+    let annotations = Json::Object(map(object, "annotations").with(&arena, PROVENANCE, Json::Str(&provenance)));
+    let metadata = metadata(object).iter().filter(|(field, _)| !LIFE_CYCLE.contains(field));
+    let metadata = Object::new(&arena, metadata.chain([("labels", labels), ("annotations", annotations)]));
+    with_metadata(&arena, object, metadata).into()
+}
+
+/// The object without the labels that make it a rule's.
+pub(super) fn released(object: Json<'_>) -> Document {
+    let arena = Arena::new();
+    let labels =
+        map(object, "labels").iter().filter(|(key, _)| ![POLICY_NAME, POLICY_NAMESPACE, RULE_NAME].contains(key));
+    with_map(&arena, object, "labels", Object::new(&arena, labels)).into()
+}
+
+/// The source with the label by which admission, ours and Kyverno's, knows that it has copies.
+pub(super) fn as_source(object: Json<'_>) -> Document {
+    let arena = Arena::new();
+    with_map(&arena, object, "labels", map(object, "labels").with(&arena, CLONE_SOURCE, Json::Str(""))).into()
+}
+
+pub(super) fn source_of(desired: &Desired) -> Option<Address> {
+    desired.source.as_ref().map(|it| Address::new([&it.api_version, &it.kind, &it.namespace, &it.name]))
+}
+
+pub(crate) fn selector(key: &RuleKey) -> String {
+    format!("{POLICY_NAME}={}", label_value(&key.policy.name))
+}
+
+pub(crate) fn is_generated(object: Json<'_>) -> bool {
+    !label(object, POLICY_NAME).is_empty()
+}
+
+pub(super) fn is_copy(object: Json<'_>) -> bool {
+    !label(object, "generate.kyverno.io/source-uid").is_empty()
+}
+
+pub(crate) fn names_rule(object: Json<'_>, key: &RuleKey) -> bool {
+    let namespace = label(object, POLICY_NAMESPACE);
+    label(object, POLICY_NAME) == label_value(&key.policy.name)
+        && label(object, RULE_NAME) == label_value(&key.rule)
+        // Kyverno leaves the namespace of a NamespacedGeneratingPolicy out.
+        && (namespace == key.policy.namespace || namespace.is_empty() && !key.is_classic())
+}
+
+/// Whether the labels name this rule and one of these triggers.
+pub(super) fn belongs_to(object: Json<'_>, key: &RuleKey, trigger_uids: &[&str]) -> bool {
+    names_rule(object, key) && trigger_uids.contains(&trigger_of(object).1)
+}
+
+/// The trigger's type and namespace, and its UID.
+pub(crate) fn trigger_of(object: Json<'_>) -> (Address, &str) {
+    let [group, version, kind, namespace, uid] =
+        ["group", "version", "kind", "namespace", "uid"].map(|part| label(object, &format!("{PREFIX}trigger-{part}")));
+    (Address::new([format!("{group}/{version}").trim_start_matches('/'), kind, namespace, ""]), uid)
+}
+
+fn label<'a>(object: Json<'a>, key: &str) -> &'a str {
+    object.text_at(&["metadata", "labels", key])
+}
+
+/// A name that no label can hold is replaced by a digest.
+fn label_value(name: &str) -> String {
+    if is_label_value(name) { name.into() } else { format!("{:x}", digest(&[name])) }
+}
+
+pub(super) fn metadata(object: Json<'_>) -> Object<'_> {
+    object.get("metadata").and_then(Json::as_object).unwrap_or_default()
+}
+
+/// `labels` or `annotations`.
+pub(super) fn map<'a>(object: Json<'a>, field: &str) -> Object<'a> {
+    metadata(object).get(field).and_then(Json::as_object).unwrap_or_default()
+}
+
+pub(super) fn with_map<'a>(arena: &'a Arena, object: Json<'a>, field: &'a str, map: Object<'a>) -> Json<'a> {
+    with_metadata(arena, object, metadata(object).with(arena, field, Json::Object(map)))
+}
+
+pub(super) fn with_metadata<'a>(arena: &'a Arena, object: Json<'a>, metadata: Object<'a>) -> Json<'a> {
+    Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata)))
+}

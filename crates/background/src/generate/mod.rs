@@ -1,0 +1,324 @@
+//! Runs a generate rule for one trigger: observes the trigger, plans each object, and applies the plan.
+
+mod content;
+pub(crate) mod marks;
+mod plan;
+mod prune;
+mod write;
+
+use std::collections::{HashMap, HashSet};
+
+use ephor_json::{Arena, Document};
+use ephor_policy::{Focus, MissingSource, Operation, Outcome, RuleResult};
+
+use self::plan::Reason;
+use self::prune::{Grounds, prune};
+use self::write::Writer;
+use crate::address::{Address, digest, is_terminating, uid, version};
+use crate::agenda::Interest;
+use crate::fault::{Fault, Outlook};
+use crate::job::{Cause, Job};
+use crate::ledger::{Entry, Target};
+use crate::occasion::{Finding, Occasion};
+use crate::results::Teller;
+use crate::rules::Rule;
+use crate::{holds, pass};
+
+/// One run of a job. What it leaves in `entry` and `interests` is kept, even if it fails.
+struct Run<'a> {
+    job: Job<'a>,
+    rule: &'a Rule,
+    /// `None` for a trigger that the rule does not look after.
+    entry: Option<Entry>,
+    interests: Vec<Interest>,
+    /// The versions of the trigger and the targets that this run has taken into account, by [`Address::id`].
+    seen: HashMap<u64, u64>,
+}
+
+/// `rule` is `None` if it is gone.
+pub(crate) async fn run(job: Job<'_>, rule: Option<&Rule>) -> Result<(), Fault> {
+    let term = job.term;
+    // A deletion, or a request to a subresource, leaves nothing to follow.
+    if let (Cause::Request(occasion), Some(rule)) = (job.cause, rule)
+        && !occasion.is_stored()
+    {
+        let finding = occasion.evaluate(term, rule, Focus::default()).await?;
+        return Run::new(job, rule, None).apply(occasion, finding).await;
+    }
+    let (attendance, mut entry) = (term.agenda.attend(job.id), known(job));
+    let (mut interests, mut seen) = (Vec::new(), HashMap::new());
+    let outcome = match rule {
+        None => retire(job, &mut entry).await,
+        Some(rule) => {
+            let mut run = Run::new(job, rule, entry.filter(|_| rule.upkeep.synchronize));
+            let outcome = run.follow_trigger().await;
+            (entry, interests, seen) = (run.entry, run.interests, run.seen);
+            entry.iter().for_each(|_| term.ledger.amend(rule, |_| ()));
+            outcome
+        }
+    };
+    term.ledger.set_entry(job.id, entry.as_ref());
+    match &entry {
+        None => {
+            holds::withdraw(term, job.id);
+            attendance.depend_on(Vec::new());
+        }
+        Some(entry) => {
+            let objects = entry.targets.iter().flat_map(|target| target.source.iter().chain([&target.address]));
+            interests.extend(objects.chain([&entry.trigger]).map(|address| Interest {
+                seen: seen.get(&address.id()).copied().unwrap_or_default(),
+                ..interest(address.clone())
+            }));
+            attendance.depend_on(interests);
+        }
+    }
+    outcome.inspect(|()| attendance.succeeded())
+}
+
+/// The ledger's entry, with what has been found by its labels.
+fn known(job: Job<'_>) -> Option<Entry> {
+    let stored = job.term.ledger.entry(job.id);
+    let Cause::Found(found) = job.cause else { return stored };
+    let Some(mut entry) = stored else { return Some(found.clone()) };
+    let known: HashSet<u64> = entry.targets.iter().map(|target| target.address.id()).collect();
+    entry.targets.extend(found.targets.iter().filter(|target| !known.contains(&target.address.id())).cloned());
+    Some(entry)
+}
+
+async fn retire(job: Job<'_>, slot: &mut Option<Entry>) -> Result<(), Fault> {
+    let record = job.term.ledger.record(job.id.rule).filter(|record| record.synchronize);
+    let Some((record, mut entry)) = record.zip(slot.take()) else { return Ok(()) };
+    let (trigger_uid, reason) =
+        (entry.uid.clone(), Reason::RuleGone { orphan: record.orphan, keeps_copies: record.keeps_copies });
+    let grounds = Grounds { key: &record.key, upkeep: None, namespace: None, trigger_uids: [&trigger_uid; 2] };
+    let outcome = prune(job, &grounds, &mut entry, |_| Some(reason)).await;
+    *slot = Some(entry).filter(|entry| !entry.targets.is_empty());
+    outcome
+        .inspect_err(|fault| tracing::warn!(rule = %record.key, error = fault.message, "failed to clean up after it"))
+}
+
+impl<'a> Run<'a> {
+    fn new(job: Job<'a>, rule: &'a Rule, entry: Option<Entry>) -> Self {
+        Run { job, rule, entry, interests: Vec::new(), seen: HashMap::new() }
+    }
+
+    async fn follow_trigger(&mut self) -> Result<(), Fault> {
+        let (Job { term, cause, .. }, rule, nature) = (self.job, self.rule, &self.rule.upkeep.nature);
+        if self.entry.is_none() && cause.is_upkeep() {
+            return Ok(());
+        }
+        let address = self.entry.as_ref().filter(|_| !matches!(cause, Cause::Request(_))).map(|entry| &entry.trigger);
+        let address = address.unwrap_or(self.job.trigger).clone();
+        let Some(trigger) = term.cluster.get(&address).await? else {
+            self.entry.take_if(|_| nature.on_delete);
+            return self.discard(Reason::TriggerGone, None).await;
+        };
+        let trigger = trigger.root();
+        self.seen.insert(address.id(), version(trigger).unwrap_or_default());
+        if is_terminating(trigger) {
+            // Its objects stay until it is gone, since its finalizers may need them. No request tells when that is.
+            let waiting = Fault::new(Outlook::Passing, format!("{address} is being deleted"));
+            return if self.entry.is_some() && cause.is_upkeep() { Err(waiting) } else { Ok(()) };
+        }
+        let resource = term.cluster.resource(&address).await?;
+        let is_successor = self.entry.as_ref().is_some_and(|entry| entry.uid != uid(trigger));
+
+        let mut occasions = Vec::new();
+        match cause {
+            Cause::Request(occasion) => occasions.push(occasion.with_object(rule, trigger)),
+            Cause::Pass | Cause::Asked if self.entry.is_none() => {
+                occasions.extend(pass::occasion(term, rule, &resource, trigger).await);
+            }
+            _ => {}
+        }
+        // A new object of the same name takes over its forerunner's objects, but not its forerunner's requester.
+        let requester = self.entry.as_ref().and_then(|entry| entry.requester.as_ref()).filter(|_| !is_successor);
+        let is_known = requester.is_some() || rule.runs_unasked();
+        if let Some(entry) = self.entry.as_ref().filter(|_| is_known || !nature.reads_requester && !is_successor) {
+            let operations =
+                [entry.updated, !entry.updated].map(|it| if it { Operation::Update } else { Operation::Create });
+            occasions.extend(operations.map(|it| Occasion::made_up(&resource, trigger, it, requester.cloned())));
+        }
+        let mut namespace = None;
+        for occasion in &occasions {
+            let finding = occasion.evaluate(term, rule, Focus::default()).await?;
+            if !finding.is_mismatch() {
+                return self.apply(occasion, finding).await;
+            }
+            namespace = namespace.or(finding.namespace);
+        }
+        if is_successor && !nature.on_delete {
+            self.discard(Reason::TriggerGone, namespace.as_deref()).await
+        } else if is_known && !nature.reads_old_object {
+            self.discard(Reason::Mismatch, namespace.as_deref()).await
+        } else {
+            // The request that matched cannot be made again, so a mismatch proves nothing.
+            Ok(())
+        }
+    }
+
+    async fn discard(&mut self, reason: Reason, namespace: Option<&Document>) -> Result<(), Fault> {
+        let (job, rule) = (self.job, self.rule);
+        let Some(entry) = &mut self.entry else { return Ok(()) };
+        let trigger_uid = entry.uid.clone();
+        let grounds =
+            Grounds { key: &rule.key, upkeep: Some(&rule.upkeep), namespace, trigger_uids: [&trigger_uid; 2] };
+        let outcome = prune(job, &grounds, entry, |_| Some(reason)).await;
+        if let Some(fault) = outcome.as_ref().err().filter(|fault| fault.outlook != Outlook::Passing) {
+            let told = digest(&[&fault.message]);
+            if std::mem::replace(&mut entry.told, told) != told {
+                Teller { term: job.term, rule }.failed(Some(job.trigger), fault);
+            }
+        }
+        self.entry.take_if(|entry| entry.targets.is_empty());
+        outcome
+    }
+
+    async fn apply(&mut self, occasion: &Occasion, mut finding: Finding<'a>) -> Result<(), Fault> {
+        let (job, rule, nature) = (self.job, self.rule, &self.rule.upkeep.nature);
+        let teller = Teller { term: job.term, rule };
+        let Some(mut result) = finding.results.pop().filter(|it| it.outcome != SKIPPED) else { return Ok(()) };
+        if let Outcome::Skip(_) = result.outcome {
+            // An exception stops the rule. It takes nothing away.
+            if job.cause.is_deliberate() {
+                teller.report(occasion, None, result, None).await;
+            }
+            return Ok(());
+        }
+        let subject = Document::from(occasion.request(&Arena::new())?.subject());
+        let (trigger, before) = (subject.root(), self.entry.clone().unwrap_or_default());
+        let is_followed = rule.upkeep.synchronize && occasion.is_stored();
+        let is_unrepeatable = (nature.volatile || nature.reads_old_object)
+            && self.entry.is_some()
+            && !job.cause.is_deliberate()
+            && before.uid == uid(trigger)
+            && [0, nature.digest].contains(&before.rule);
+        let writer = Writer { job, rule, trigger, before: &before, is_unrepeatable };
+        let mut faults = Vec::from_iter(finding.fault(&result));
+        let is_whole = faults.is_empty();
+        let (mut targets, changed) = self.write_all(&writer, &result, &mut faults).await;
+
+        let names: Vec<String> = targets.iter().map(|target| target.address.for_reports()).collect();
+        if is_followed {
+            let wanted: HashSet<u64> = targets.iter().map(|target| target.address.id()).collect();
+            let copied: HashSet<u64> = targets.iter().map(|target| target.address.all_in("").id()).collect();
+            let is_copied = |list: &Interest| rule.key.is_classic() || copied.contains(&list.address.all_in("").id());
+            self.interests.extend(std::mem::take(&mut finding.lists).into_iter().filter(is_copied));
+            let missing = self.missing(&result.missing_sources).await;
+            targets.extend(before.targets.iter().filter(|target| !wanted.contains(&target.address.id())).cloned());
+            let aim = digest(&[&nature.aim]);
+            let left_out =
+                Reason::LeftOut { is_classic: rule.key.is_classic(), reaimed: ![0, aim].contains(&before.aim) };
+            let is_replaced = !["", uid(trigger)].contains(&before.uid.as_str());
+            let reason = |target: &Target| match is_whole {
+                _ if wanted.contains(&target.address.id()) => None,
+                true if is_replaced => Some(Reason::TriggerGone),
+                true if is_unrepeatable && target.source.is_none() => None,
+                true => Some(left_out),
+                false => {
+                    let lacks_its_source = target.source.as_ref().is_some_and(|it| missing.contains(&it.id()));
+                    Some(Reason::Failed { lacks_its_source })
+                }
+            };
+            let mut entry = Entry {
+                trigger: Address::of(trigger),
+                updated: occasion.operation() == Some(Operation::Update),
+                requester: occasion.requester.clone().filter(|_| !rule.runs_unasked()),
+                targets,
+                ..before.clone()
+            };
+            let (namespace, trigger_uids) = (finding.namespace.as_deref(), [uid(trigger), &before.uid]);
+            let grounds = Grounds { key: &rule.key, upkeep: Some(&rule.upkeep), namespace, trigger_uids };
+            faults.extend(prune(job, &grounds, &mut entry, reason).await.err());
+            // Until a run succeeds, objects of the earlier trigger and the earlier rule may be left.
+            if faults.is_empty() || before.uid.is_empty() || changed {
+                entry.uid = uid(trigger).into();
+            }
+            if faults.is_empty() {
+                (entry.rule, entry.aim) = (nature.digest, aim);
+            }
+            self.entry = Some(entry);
+        }
+        let outcome = Fault::of_all(faults).map_err(|fault| teller.redacted(occasion, fault));
+        result.properties.extend((!names.is_empty()).then(|| ("generated-resources", names.join("; "))));
+        self.tell(occasion, result, outcome.as_ref().err(), changed).await;
+        outcome
+    }
+
+    /// The targets that the rule wants, and whether any was written.
+    async fn write_all(
+        &mut self,
+        writer: &Writer<'_>,
+        result: &RuleResult<'_>,
+        faults: &mut Vec<Fault>,
+    ) -> (Vec<Target>, bool) {
+        let earlier: HashMap<u64, &Target> = writer.before.targets.iter().map(|it| (it.address.id(), it)).collect();
+        let (mut targets, mut changed, mut done) = (Vec::new(), false, HashSet::new());
+        for desired in &result.objects {
+            let (address, source) = (Address::of(desired.root()), marks::source_of(desired));
+            let earlier_target = earlier.get(&address.id());
+            // With a random name, every check would make one more object.
+            let is_extra =
+                writer.is_unrepeatable && earlier_target.is_none() && !earlier.is_empty() && source.is_none();
+            if is_extra || !done.insert(address.id()) {
+                continue;
+            }
+            let mut seal = earlier_target.and_then(|target| target.seal);
+            writer.label_source(desired).await;
+            match writer.write(desired, seal).await {
+                Err(fault) => faults.push(fault),
+                Ok(written) => {
+                    if written.version == 0 && !written.yielded {
+                        self.interests.push(interest(Address::new(["v1", "Namespace", "", &address.namespace])));
+                    }
+                    self.seen.insert(address.id(), written.version);
+                    (seal, changed) = (written.seal, changed || written.changed);
+                }
+            }
+            targets.push(Target { address, source, made: true, seal });
+        }
+        (targets, changed)
+    }
+
+    /// The sources that do not exist, which the job now waits for.
+    async fn missing(&mut self, sources: &[MissingSource]) -> HashSet<u64> {
+        let mut missing = HashSet::new();
+        for MissingSource { collection, name } in sources {
+            let found = self.job.term.cluster.discovery.by_plural(&collection.api_version, &collection.resource).await;
+            if let Ok(Some(resource)) = found {
+                let address = Address::new([&collection.api_version, &resource.kind, &collection.namespace, name]);
+                missing.insert(address.id());
+                self.interests.push(interest(address));
+            }
+        }
+        missing
+    }
+
+    /// A result that has been told is not told again.
+    async fn tell(&mut self, occasion: &Occasion, result: RuleResult<'_>, fault: Option<&Fault>, changed: bool) {
+        if fault.is_some_and(|fault| fault.outlook == Outlook::Passing) {
+            return;
+        }
+        let is_news = match &mut self.entry {
+            Some(entry) => {
+                let properties = result.properties.iter().map(|(_, value)| value.as_str());
+                let parts =
+                    [entry.uid.as_str(), fault.map_or("", |fault| &fault.message)].into_iter().chain(properties);
+                let told = digest(&parts.collect::<Vec<_>>());
+                std::mem::replace(&mut entry.told, told) != told
+            }
+            None => changed || fault.is_some() || self.job.cause.is_deliberate(),
+        };
+        if is_news {
+            let teller = Teller { term: self.job.term, rule: self.rule };
+            fault.iter().for_each(|fault| teller.failed(Some(self.job.trigger), fault));
+            teller.report(occasion, None, result, fault).await;
+        }
+    }
+}
+
+const SKIPPED: Outcome = Outcome::Skip(ephor_policy::SkipReason::Conditions);
+
+fn interest(address: Address) -> Interest {
+    Interest { address, ..Interest::default() }
+}
