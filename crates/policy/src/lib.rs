@@ -38,6 +38,7 @@ mod classic;
 mod evaluate;
 mod exception;
 mod generated;
+mod go_type;
 mod kind;
 mod matcher;
 mod outcome;

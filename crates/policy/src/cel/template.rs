@@ -8,6 +8,7 @@ use ephor_formats::{go, yaml};
 use ephor_json::{Arena, Document, Json};
 
 use crate::evaluate::Halt;
+use crate::go_type::go_type;
 
 #[derive(Debug)]
 pub(super) struct Template(Vec<Node>);
@@ -200,16 +201,4 @@ fn value_of<'a>(program: &'a Program, evaluation: &mut Evaluation<'a>) -> Result
     evaluation.json(program).map_err(|stop| {
         Halt::from(stop).within(format_args!("failed to evaluate placeholder {}", go::quoted(program.source())))
     })
-}
-
-fn go_type(value: Json<'_>) -> &'static str {
-    match value {
-        Json::Null => "<nil>",
-        Json::Bool(_) => "bool",
-        Json::Int(_) => "int64",
-        Json::Float(_) => "float64",
-        Json::Str(_) => "string",
-        Json::Array(_) => "[]interface {}",
-        Json::Object(_) => "map[string]interface {}",
-    }
 }

@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::conditions::{Conditions, Message, Verdict};
 use super::foreach::Loop;
-use super::pattern::{Mismatch, Pattern, go_type};
+use super::pattern::{Mismatch, Pattern};
 use super::scope::Scope;
 use super::{as_text, template};
 use crate::evaluate::Halt;
+use crate::go_type::go_type;
 use crate::{Needed, Outcome, SkipReason};
 
 /// What one byte of a pattern with variables costs to compile.

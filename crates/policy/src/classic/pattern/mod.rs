@@ -9,7 +9,6 @@ use ephor_json::Json;
 pub(super) use self::scalar::Range;
 use self::scalar::Scalar;
 use self::walk::Walk;
-pub(super) use self::walk::go_type;
 use super::budget::Budget;
 
 #[derive(Debug)]

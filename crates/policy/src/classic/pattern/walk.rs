@@ -8,6 +8,7 @@ use ephor_json::{Json, Object};
 
 use super::{Anchor, Member, Mismatch, Node};
 use crate::classic::budget::Budget;
+use crate::go_type::go_type;
 
 pub(super) struct Walk<'w> {
     budget: &'w Budget<'w>,
@@ -269,17 +270,5 @@ impl Display for Path<'_> {
             Path::Key(parent, key) => write!(out, "{parent}{key}/"),
             Path::Index(parent, index) => write!(out, "{parent}{index}/"),
         }
-    }
-}
-
-pub(in crate::classic) fn go_type(value: Json<'_>) -> &'static str {
-    match value {
-        Json::Null => "<nil>",
-        Json::Bool(_) => "bool",
-        Json::Int(_) => "int64",
-        Json::Float(_) => "float64",
-        Json::Str(_) => "string",
-        Json::Array(_) => "[]interface {}",
-        Json::Object(_) => "map[string]interface {}",
     }
 }
