@@ -14,7 +14,7 @@ use crate::flags::ProcessFlags;
 use crate::watch::Source;
 use crate::{Gate, Mirror, Process, metrics};
 
-/// Changes that come within this time of each other make one snapshot.
+/// The least time between snapshots. A lone change does not wait: the next object that is applied may depend on it.
 const BURST: Duration = Duration::from_millis(20);
 
 /// The kinds of exception that are read: group, stored version, and whether an unset `--exceptionNamespace` means all.
@@ -214,9 +214,9 @@ async fn publish(
             published = Some(contents);
         }
         drop(gate.take());
+        tokio::time::sleep(BURST).await;
         let changes = kinds.iter_mut().map(|kind| kind.changed().boxed());
         select_all(changes.chain(exception_kinds.iter_mut().map(|kind| kind.changed().boxed()))).await;
-        tokio::time::sleep(BURST).await;
     }
 }
 
