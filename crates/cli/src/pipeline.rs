@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ephor_json::{Arena, Document};
 use ephor_lookup::{Answers, Failure};
-use ephor_policy::{Needed, Operation, Request, Response, RuleResult, Stage, evaluate};
+use ephor_policy::{Needed, Operation, Outcome, Request, Response, RuleResult, Stage, evaluate};
 use jiff::Timestamp;
 
 use crate::input::payloads::Form;
@@ -40,6 +40,14 @@ pub(crate) struct Verdict<'p> {
     pub(crate) results: Vec<RuleResult<'p>>,
     /// The resource with all changes so far.
     pub(crate) object: Arc<Document>,
+}
+
+impl Verdict<'_> {
+    /// A classic generate rule passes offline even if it could not make an object. Its message then says why.
+    pub(crate) fn is_shortfall(&self, result: &RuleResult<'_>) -> bool {
+        (self.loaded.family, self.stage, result.outcome) == (Family::Classic, Stage::Generate, Outcome::Pass)
+            && !result.message.is_empty()
+    }
 }
 
 /// One resource on its way through.

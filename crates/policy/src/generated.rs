@@ -1,10 +1,9 @@
 //! What holds for a generated object, whichever kind of policy wants it.
 
 use ephor_json::{Arena, Json, Object};
-use ephor_lookup::Lookup;
 
 use crate::evaluate::{Halt, Scene};
-use crate::stored::ask;
+use crate::stored::{check_segments, is_namespaced};
 use crate::{Identity, Origin};
 
 /// What the API server sets, and a copy must not carry over.
@@ -32,9 +31,9 @@ pub(crate) fn place<'a>(
     // On the command line, Kyverno only sets the namespace, whatever the kind, and its users' expected files show that.
     let offline = scene.request.origin == Origin::CommandLine;
     let namespaced = (offline && own.is_empty())
-        || match ask(scene, Lookup::Resource { api_version: api_version.into(), kind: kind.into() }) {
+        || match is_namespaced(scene, api_version, kind) {
             Err(Halt::Failed(_)) if offline => true,
-            answer => answer?.get("namespaced") == Some(Json::Bool(true)),
+            answer => answer?,
         };
     if !own.is_empty() && !namespaced {
         return Err(Halt::Failed(format!(
@@ -49,7 +48,8 @@ pub(crate) fn place<'a>(
         "" => metadata.without(arena, "namespace"),
         _ => metadata.with(arena, "namespace", Json::Str(namespace)),
     };
-    Ok(Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata))))
+    let placed = Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata)));
+    check_segments(placed).map(|()| placed)
 }
 
 /// Metadata without what ties it to the object that it was copied from, except for a label that says which.

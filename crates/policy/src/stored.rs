@@ -16,6 +16,21 @@ pub(crate) fn ask(scene: Scene<'_>, lookup: Lookup) -> Result<Json<'_>, Halt> {
     })
 }
 
+pub(crate) fn is_namespaced(scene: Scene<'_>, api_version: &str, kind: &str) -> Result<bool, Halt> {
+    let found = ask(scene, Lookup::Resource { api_version: api_version.into(), kind: kind.into() })?;
+    Ok(found.get("namespaced") == Some(Json::Bool(true)))
+}
+
+/// An object's name and namespace become part of an API path, and must not lead elsewhere.
+pub(crate) fn check_segments(object: Json<'_>) -> Result<(), Halt> {
+    ["name", "namespace"].into_iter().try_for_each(|field| match object.text_at(&["metadata", field]) {
+        text if [".", ".."].contains(&text) || text.contains(['/', '%']) => {
+            Err(Halt::Failed(format!("metadata.{field} may not be '.' or '..', or contain '/' or '%'")))
+        }
+        _ => Ok(()),
+    })
+}
+
 /// The items of a list, or else the value itself. The API server names the type of built-in items only on their list.
 pub(crate) fn objects_in<'a>(arena: &'a Arena, value: Json<'a>) -> Vec<Json<'a>> {
     let Some(items) = value.get("items").and_then(Json::as_array) else { return vec![value] };

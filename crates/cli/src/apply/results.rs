@@ -61,6 +61,9 @@ fn explain(one: &Judged<'_>, verdict: &Verdict<'_>, flags: &ResultFlags, out: &m
         match (result.outcome, verdict.stage) {
             (ephor_policy::Outcome::Fail, _) => failed.push(result),
             (ephor_policy::Outcome::Skip(_), Stage::Mutate) => writeln!(out, "\nskipped mutate {}", subject())?,
+            _ if verdict.is_shortfall(result) => {
+                terminal::complain(format_args!("Warning: generate {}: {}", subject(), shown(&result.message)));
+            }
             (ephor_policy::Outcome::Error, stage) => {
                 let action = match stage {
                     Stage::Mutate | Stage::MutateExisting => "mutate",

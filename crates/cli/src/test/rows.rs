@@ -124,6 +124,9 @@ impl Checker<'_> {
             let any_rule = expectation.rule.is_empty() || verdict.loaded.family != Family::Classic;
             for result in verdict.results.iter().filter(|result| any_rule || is_rule(result.rule, &expectation.rule)) {
                 if verdict.stage == Stage::Generate {
+                    if verdict.is_shortfall(result) {
+                        self.warn(expectation, "result", &format!("not generated for {name}: {}", result.message));
+                    }
                     self.check_generated(expectation, &name, verdict.loaded, result);
                     continue;
                 }

@@ -5,7 +5,7 @@ use ephor_json::Json;
 
 use super::autogen::Derived;
 use super::compiler::Compiler;
-use super::mutation::Mutations;
+use super::mutation::{Mutations, malformed};
 use super::parts::{self, CONDITIONS, Parts, Variant};
 use super::rule::{Action, Subject};
 use super::targets::{TARGET_CONSTRAINTS, Targets};
@@ -20,6 +20,7 @@ pub(crate) fn compile_mutating(policy: &mut Policy, object: Json<'_>) -> Result<
     let (settings, autogen) = (spec.evaluation.clone().unwrap_or_default(), spec.autogen.clone().unwrap_or_default());
     parts::configure(policy, &settings.evaluation, spec.failure_policy);
     policy.problems.extend(parts::unknown_mode(&settings.evaluation.mode));
+    policy.problems.extend(malformed(&spec.mutations));
     let native = autogen.mutating_admission_policy.as_ref();
     if let Some(warning) = parts::native_generation("spec.autogen.mutatingAdmissionPolicy", native) {
         policy.problems.push(warning);

@@ -33,8 +33,10 @@ enum Patch {
 
 impl Mutations {
     pub(super) fn compile(compiler: &mut Compiler, mutations: &[api::Mutation], server_side: bool) -> Self {
-        let patches =
-            mutations.iter().enumerate().filter_map(|(index, source)| Patch::compile(compiler, index, source));
+        let patches = mutations
+            .iter()
+            .enumerate()
+            .filter_map(|(index, source)| Written::read(index, source).ok()?.compile(compiler));
         let atomics = if server_side { Atomics::Replace } else { Atomics::Refuse };
         Mutations { patches: patches.collect(), atomics, has_schema: true }
     }
@@ -110,24 +112,37 @@ fn apply_operations<'a>(
     }
 }
 
-impl Patch {
-    fn compile(compiler: &mut Compiler, index: usize, mutation: &api::Mutation) -> Option<Self> {
+/// Kyverno passes over such an entry, so a stored policy runs without it.
+pub(super) fn malformed(mutations: &[api::Mutation]) -> impl Iterator<Item = Problem> {
+    mutations.iter().enumerate().filter_map(|(index, mutation)| Written::read(index, mutation).err())
+}
+
+/// The expression that an entry's `patchType` selects.
+struct Written<'s> {
+    field: String,
+    source: &'s str,
+    expect: Expect,
+    make: fn(Program) -> Patch,
+}
+
+impl<'s> Written<'s> {
+    fn read(index: usize, mutation: &'s api::Mutation) -> Result<Self, Problem> {
         let field = |name: &str| format!("spec.mutations[{index}].{name}");
         let (name, source, expect, make): (_, _, _, fn(Program) -> Patch) = match mutation.patch_type.as_str() {
             "ApplyConfiguration" => {
                 ("applyConfiguration", &mutation.apply_configuration, Expect::Object, Patch::ApplyConfiguration)
             }
             "JSONPatch" => ("jsonPatch", &mutation.json_patch, Expect::JsonPatch, Patch::Json),
-            other => {
-                compiler.fault(Problem::unsupported(field("patchType"), other, &PATCH_TYPES));
-                return None;
-            }
+            other => return Err(Problem::unsupported(field("patchType"), other, &PATCH_TYPES)),
         };
         let Some(source) = source else {
             let detail = format!("must be specified when patchType is {}", mutation.patch_type);
-            compiler.fault(Problem::required(field(name), &detail));
-            return None;
+            return Err(Problem::required(field(name), &detail));
         };
-        compiler.program(|| field(name) + ".expression", &source.expression, expect).map(make)
+        Ok(Written { field: field(name) + ".expression", source: &source.expression, expect, make })
+    }
+
+    fn compile(self, compiler: &mut Compiler) -> Option<Patch> {
+        compiler.program(|| self.field, self.source, self.expect).map(self.make)
     }
 }

@@ -11,7 +11,7 @@ use ephor_json::Json;
 use serde::Deserialize;
 
 use super::compiler::Compiler;
-use super::mutation::Mutations;
+use super::mutation::{Mutations, malformed};
 use super::params::Params;
 use super::parts::{self, CONSTRAINTS};
 use super::rule::Subject;
@@ -108,6 +108,7 @@ fn mutating(spec: &Spec, problems: &mut Vec<Problem>) -> Option<Action> {
     let mut compiler = Compiler::new(Env::new(Dialect::NativeMutating));
     let conditions = Tests::compile(compiler.env(), listed(&spec.match_conditions));
     compiler.variables(listed(&spec.variables));
+    malformed(listed(&spec.mutations)).for_each(|problem| compiler.fault(problem));
     let mutations = Mutations::compile(&mut compiler, listed(&spec.mutations), false).without_schema();
     let variables = compiler.finish().map_err(|faults| problems.extend(faults)).ok()?;
     Some(Action::Mutate { conditions, variables, mutations })

@@ -63,7 +63,9 @@ impl CelRule {
         if let Subject::Targets(targets) = &self.subject {
             return self.run_on_targets(targets, active, inputs, scene, &mut response.results);
         }
-        let Some(mut result) = self.judge(active, inputs, scene)? else { return Ok(()) };
+        let Some(mut result) = self.judge(active, inputs, &active.policy().identity().key, scene)? else {
+            return Ok(());
+        };
         result.variant = self.variant;
         if let Action::Mutate(_) = self.action {
             match result.objects.pop() {
@@ -101,9 +103,10 @@ impl CelRule {
             results.push(self.error(active.policy(), &cause));
             Vec::new()
         });
-        for (object, target) in found {
+        for (number, (object, target)) in found.into_iter().enumerate() {
+            let stream = format!("{} {number}", active.policy().identity().key);
             let inputs = Inputs { object, request: trigger.request, ..Inputs::default() };
-            let Some(mut result) = self.judge(active, inputs, scene)? else { continue };
+            let Some(mut result) = self.judge(active, inputs, &stream, scene)? else { continue };
             // A test compares a target with what it expects even if nothing has to be written.
             if scene.request.origin == Origin::CommandLine
                 && result.objects.is_empty()
@@ -117,17 +120,18 @@ impl CelRule {
         Ok(())
     }
 
-    /// The result for one object. That of a mutation holds the changed object.
+    /// The result for one object. That of a mutation holds the changed object. `stream` names its random values.
     fn judge<'p>(
         &'p self,
         active: &'p ActivePolicy,
         inputs: Inputs<'_>,
+        stream: &str,
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let policy = active.policy().as_ref();
         if let Action::Authorize(_) = self.action {
             // These modes know no exceptions.
-            return self.run_with(&Allowance::default(), policy, inputs, scene);
+            return self.run_with(&Allowance::default(), policy, inputs, stream, scene);
         }
         let matched = Matched::find(&active.exemptions, inputs, scene)?;
         if let Some(exempt) = self.exempt(active, &matched) {
@@ -138,15 +142,15 @@ impl CelRule {
         }
         let allowances = matched.allowances();
         let Some((first, others)) = allowances.split_first() else {
-            return self.run_with(&Allowance::default(), policy, inputs, scene);
+            return self.run_with(&Allowance::default(), policy, inputs, stream, scene);
         };
         let violated = |result: &Option<RuleResult<'_>>| {
             result.as_ref().is_some_and(|result| matches!(result.outcome, Outcome::Fail | Outcome::Error))
         };
-        let result = self.run_with(first, policy, inputs, scene)?;
+        let result = self.run_with(first, policy, inputs, stream, scene)?;
         if violated(&result) {
             for allowance in others {
-                let other = self.run_with(allowance, policy, inputs, scene)?;
+                let other = self.run_with(allowance, policy, inputs, stream, scene)?;
                 if !violated(&other) {
                     return Ok(other);
                 }
@@ -172,11 +176,12 @@ impl CelRule {
         allowance: &Allowance<'_>,
         policy: &'p Policy,
         inputs: Inputs<'_>,
+        stream: &str,
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let inputs = Inputs { allowed_images: &allowance.images, allowed_values: &allowance.values, ..inputs };
-        let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs)
-            .with_random_stream(&policy.identity().key);
+        let mut evaluation =
+            Evaluation::new(scene.arena, scene.answers, &self.variables, inputs).with_random_stream(stream);
         let origin = scene.request.origin;
         let done = match Halt::split(self.conditions.hold(&mut evaluation))? {
             Ok(true) => Halt::split(self.act(policy, &mut evaluation, scene))?,

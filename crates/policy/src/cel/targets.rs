@@ -12,7 +12,7 @@ use super::conditions::Conditions;
 use super::parts::{CONSTRAINTS, MOST_NAMED_RESOURCES, Parts, for_any_operation, named_resources};
 use crate::evaluate::{Halt, Scene};
 use crate::matcher::Constraints;
-use crate::stored::{MAX_TARGETS, ask, objects_in};
+use crate::stored::{MAX_TARGETS, ask, check_segments, is_namespaced, objects_in};
 use crate::{Operation, Problem, Request, Severity, Target};
 
 pub(super) const TARGET_CONSTRAINTS: &str = "spec.targetMatchConstraints";
@@ -96,20 +96,34 @@ impl Targets {
         evaluation.inputs_mut().object = scene.request.subject();
         let value = evaluation.json(expression)?;
         let objects = if value.is_null() { Vec::new() } else { objects_in(scene.arena, value) };
-        if let Some(outsider) = objects.iter().find(|&&object| !self.may_reach(object)) {
-            let (own, other) = (&self.namespace, outsider.text_at(&["metadata", "namespace"]));
-            return Err(Halt::Failed(format!("a policy in namespace {own:?} cannot change an object in {other:?}")));
-        }
+        objects.iter().try_for_each(|&object| self.check_address(object, scene))?;
         let subresource = self.places.iter().map(|place| place.subresource.as_str()).find(|name| !name.is_empty());
         Ok(objects.into_iter().map(|object| (object, subresource.unwrap_or_default())).collect())
     }
 
+    /// An expression can make an object up, so what the object says of its place proves nothing.
+    fn check_address(&self, object: Json<'_>, scene: Scene<'_>) -> Result<(), Halt> {
+        let (own, other) = (&self.namespace, object.text_at(&["metadata", "namespace"]));
+        let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
+        if !self.may_reach(object) {
+            return Err(Halt::Failed(format!("a policy in namespace {own:?} cannot change an object in {other:?}")));
+        }
+        if !own.is_empty() && !is_namespaced(scene, api_version, kind)? {
+            return Err(Halt::Failed(format!("a policy in namespace {own:?} cannot change a cluster-scoped {kind}")));
+        }
+        check_segments(object)
+    }
+
     fn listed<'a>(&'a self, scene: Scene<'a>) -> Result<Vec<(Json<'a>, &'a str)>, Halt> {
         let mut found = Vec::new();
-        for Place { api_version, plural, subresource } in &self.places {
+        for place @ Place { api_version, plural, subresource } in &self.places {
             let (api_version, resource, namespace) = (api_version.clone(), plural.clone(), self.namespace.clone());
             let collection = Collection { api_version, resource, namespace };
-            let list = ask(scene, Lookup::List { collection, labels: self.labels.clone() })?;
+            let list = match ask(scene, Lookup::List { collection, labels: self.labels.clone() }) {
+                // A rule with several groups and resources names pairs that do not exist.
+                Err(Halt::Failed(_)) if Halt::split(place.is_served(scene))? == Ok(false) => continue,
+                list => list?,
+            };
             for object in objects_in(scene.arena, list).into_iter().filter(|&object| self.may_reach(object)) {
                 let request = Request::simulate(scene.arena, object, plural, Operation::Update, scene.request.origin);
                 if self.filter.matches(Scene { request: &Request { subresource, ..request }, ..scene })? {
@@ -122,6 +136,15 @@ impl Targets {
 
     fn may_reach(&self, object: Json<'_>) -> bool {
         self.namespace.is_empty() || object.text_at(&["metadata", "namespace"]) == self.namespace
+    }
+}
+
+impl Place {
+    fn is_served(&self, scene: Scene<'_>) -> Result<bool, Halt> {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let [group, version, kind, subresource] = [group, version, "*", ""].map(String::from);
+        let types = ask(scene, Lookup::ResourceTypes { group, version, kind, subresource })?;
+        Ok(types.as_array().unwrap_or_default().iter().any(|found| found.text_at(&["resource"]) == self.plural))
     }
 }
 

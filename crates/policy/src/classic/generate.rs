@@ -2,7 +2,7 @@
 
 use ephor_api::classic as api;
 use ephor_jmespath::Template;
-use ephor_json::Json;
+use ephor_json::{Json, Object};
 
 use super::foreach::Loop;
 use super::rule::ClassicRule;
@@ -55,9 +55,10 @@ impl Generation {
             harvest.errors.extend(done.err());
         }
         let Harvest { objects, missing, mut errors } = harvest;
-        // Only a test can name clone sources, so on the command line one that is missing is no fault of the policy.
-        let failed = !errors.is_empty() || !missing.is_empty() && scope.run.scene.request.origin != Origin::CommandLine;
         errors.extend(missing.iter().map(MissingSource::to_string));
+        // Kyverno's command line passes a rule that matches, and pipelines lack its sources and values. The message
+        // still says what was not generated.
+        let failed = !errors.is_empty() && scope.run.scene.request.origin != Origin::CommandLine;
         let result = rule.result(if failed { Outcome::Error } else { Outcome::Pass }, errors.join("; "));
         Ok(RuleResult { objects, missing_sources: missing, ..result })
     }
@@ -92,9 +93,10 @@ impl Entry {
             let from = (text(pattern, &["clone", "namespace"])?, required(&["clone", "name"])?);
             return harvest.copy_one(run, &Shelf::of_kind(run, api_version, kind)?, from, (namespace, name));
         }
-        let (arena, data) = match pattern.get("data").unwrap_or_default() {
-            Json::Null => return Ok(()),
-            Json::Object(data) => (run.scene.arena, data),
+        let arena = run.scene.arena;
+        let data = match pattern.get("data").unwrap_or_default() {
+            Json::Null => Object::EMPTY,
+            Json::Object(data) => data,
             _ => return Err(Halt::Failed("data must resolve to an object".into())),
         };
         // With a UID it would pass for a copy.

@@ -39,10 +39,10 @@ impl Patch {
             let form = Form::Merge(template.constant().is_none().then(|| written.into()));
             return Ok(Some(Patch { template, form }));
         }
-        if holder.text_at(&[OPERATIONS]).is_empty() {
-            return Ok(None);
-        }
-        let template = template(OPERATIONS);
+        let template = match holder.text_at(&[OPERATIONS]) {
+            "" => return Ok(None),
+            text => without_to_string(text).map_or_else(|| template(OPERATIONS), |query| Template::text(&query)),
+        };
         let text = PatchText::parse(&template.outline()).map_err(|cause| format!("{OPERATIONS}: {cause}"))?;
         Ok(Some(Patch { template, form: Form::Operations(text) }))
     }
@@ -72,7 +72,7 @@ impl Patch {
             }
             Form::Operations(text) => {
                 let values = self.template.values(&run.env, &scope).map_err(unsubstituted)?;
-                let operations = text.fill(arena, &values, budget).map_err(PatchError::from);
+                let operations = text.fill(arena, &values, budget);
                 operations.and_then(|operations| json_patch::apply(arena, object, operations, Dialect::Classic, budget))
             }
         };
@@ -82,6 +82,16 @@ impl Patch {
             Err(cause) => Err(Halt::Failed(format!("failed to patch resource: {cause}"))),
         }
     }
+}
+
+/// A query that builds the whole patch has to end in `to_string` for Kyverno. Here its list is used as it is, because
+/// text that a query has built could not be told from text that a resource has brought.
+fn without_to_string(patch: &str) -> Option<String> {
+    let patch = patch.trim();
+    let query = patch.strip_prefix("{{")?.strip_suffix("}}").filter(|_| Template::tokens(patch) == [patch])?.trim();
+    let piped = query.strip_suffix("to_string(@)").and_then(|rest| rest.trim_end().strip_suffix('|'));
+    let called = || query.strip_prefix("to_string").filter(|argument| argument.starts_with('('));
+    piped.or_else(called).map(|list| format!("{{{{ {list} }}}}"))
 }
 
 fn merge<'a>(

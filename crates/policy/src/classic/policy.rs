@@ -151,7 +151,7 @@ fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
         let mutation = Mutation::compile(rule, source).map_err(|cause| ("mutate", cause))?;
         return Ok(Some(match source.targets.as_slice() {
             [] => Action::Mutate(mutation),
-            targets => Action::MutateExisting(Targets::compile(targets, mutation)),
+            targets => Action::MutateExisting(Targets::compile(rule, targets, mutation)),
         }));
     }
     if let Some(source) = &rule.generate {

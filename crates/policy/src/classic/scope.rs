@@ -87,6 +87,12 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// A run of the same rule with limits and random values of its own.
+    pub(super) fn offshoot(&self, number: u64) -> Self {
+        let run = Run::new(self.scene, self.policy, self.traits);
+        Run { env: run.env.with_salt(number), ..run }
+    }
+
     /// The built-in variables alone.
     pub(super) fn scope(&self) -> Scope<'_, 'a> {
         Scope { run: self, top: None, depth: 0 }
@@ -103,6 +109,11 @@ impl<'a> Scope<'_, 'a> {
     #[must_use]
     pub(super) fn bind(self, name: &'a str, value: Json<'a>) -> Self {
         self.push(Bound::Value(name, value))
+    }
+
+    /// The same names in another run. What one of the two scopes loads, the other has too.
+    pub(super) fn carried_to<'r>(self, run: &'r Run<'a>) -> Scope<'r, 'a> {
+        Scope { run, top: self.top, depth: self.depth }
     }
 
     /// Enters a loop: sets `element`, `elementIndex`, and their twins that end in the loop's depth.

@@ -10,6 +10,7 @@ use ephor_lookup::{Collection, Lookup};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::scope::Run;
+use crate::Origin;
 use crate::evaluate::Halt;
 use crate::matcher::{KindPattern, Selector, labels};
 use crate::stored::{ask, objects_in};
@@ -59,7 +60,11 @@ impl<'r, 'a> Shelf<'r, 'a> {
                 shelves.push(Self::new(run, api_version(group, found.text_at(&["version"])), found)?);
             }
         }
-        if shelves.is_empty() { Err(Halt::Failed(format!("no resource type matches {text}"))) } else { Ok(shelves) }
+        // The command line knows only the types that it has objects of.
+        if shelves.is_empty() && run.scene.request.origin != Origin::CommandLine {
+            return Err(Halt::Failed(format!("no resource type matches {text}")));
+        }
+        Ok(shelves)
     }
 
     fn new(run: &'r Run<'a>, api_version: String, found: Json<'a>) -> Result<Self, Halt> {

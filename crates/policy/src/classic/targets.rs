@@ -21,6 +21,8 @@ use crate::{Needed, Origin, Outcome, RuleResult, Target};
 pub(super) struct Targets {
     entries: Vec<Entry>,
     mutation: Mutation,
+    /// The rule's own context may read `target`, so it is loaded for each. Otherwise they share its values.
+    reloads_context: bool,
 }
 
 #[derive(Debug)]
@@ -32,7 +34,7 @@ struct Entry {
 }
 
 impl Targets {
-    pub(super) fn compile(sources: &[api::Target], mutation: Mutation) -> Self {
+    pub(super) fn compile(rule: &api::Rule, sources: &[api::Target], mutation: Mutation) -> Self {
         let compile = |source: &api::Target| {
             let address = api::Target { context: Vec::new(), preconditions: Value::Null, ..source.clone() };
             Entry {
@@ -41,7 +43,8 @@ impl Targets {
                 preconditions: Conditions::compile(&source.preconditions),
             }
         };
-        Targets { entries: sources.iter().map(compile).collect(), mutation }
+        let reloads_context = serde_json::to_string(&rule.context).is_ok_and(|text| text.contains("target"));
+        Targets { entries: sources.iter().map(compile).collect(), mutation, reloads_context }
     }
 
     /// Adds one error for all the entries that could not be looked up, and then one result for each target.
@@ -65,9 +68,13 @@ impl Targets {
         if !errors.is_empty() {
             results.push(rule.result(Outcome::Error, errors.join("; ")));
         }
-        for (entry, (object, target)) in found {
-            let run = Run::new(scope.run.scene, scope.run.policy, &rule.traits);
-            let result = self.change(rule, entry, &run, object)?;
+        for (number, (entry, (object, target))) in (1..).zip(found) {
+            let run = scope.run.offshoot(number);
+            let bound = match self.reloads_context {
+                true => run.scope().bind("target", object).with_context(&rule.context),
+                false => scope.carried_to(&run).bind("target", object),
+            };
+            let result = self.change(rule, entry, bound.with_context(&entry.context), object)?;
             let result = if run.budget.is_spent() { rule.out_of_steps() } else { result };
             results.push(RuleResult { target: Some(Box::new(target)), ..result });
         }
@@ -78,11 +85,9 @@ impl Targets {
         &'p self,
         rule: &'p ClassicRule,
         entry: &'p Entry,
-        run: &Run<'a>,
+        scope: Scope<'_, 'a>,
         object: Json<'a>,
     ) -> Result<RuleResult<'p>, Needed> {
-        // The rule's own entries are loaded on first use, so they can read `target` too.
-        let scope = run.scope().bind("target", object).with_context(&rule.context).with_context(&entry.context);
         if let Some(unmet) = rule.unmet(&entry.preconditions, scope)? {
             return Ok(unmet);
         }

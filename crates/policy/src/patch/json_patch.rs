@@ -120,6 +120,14 @@ impl<'a> Patcher<'a, '_> {
             _ => {
                 let (from, source) = self.pointer(operation, "from")?;
                 let no_source = |miss| match miss {
+                    Miss::Key(key) if classic => {
+                        let (field, text) = if op == "copy" { ("from", from) } else { ("path", key) };
+                        let cause = format!("unable to get nonexistent key: {key}: missing value");
+                        PatchError::Inapplicable(format!("error in {op} for {field}: '{text}': {cause}"))
+                    }
+                    Miss::Parent if classic && op == "copy" => {
+                        miss.explain(op, from, format_args!("doc is missing from path: \"{from}\""))
+                    }
                     Miss::Key(_) => Miss::Parent.explain(op, from, format_args!("doc is missing from path: {from}")),
                     _ => miss.explain(op, from, format_args!("doc is missing from path: {from}")),
                 };

@@ -1,13 +1,14 @@
 //! A JSON patch written as YAML text with variables in it.
 //!
 //! The text is parsed once, with a mark in place of each variable, and values are put into the parsed form. So no
-//! value can add an operation, close a quote or lengthen a path.
+//! text can add an operation, close a quote or lengthen a path. A variable that stands for whole operations has to
+//! give them as objects.
 
 use ephor_formats::{go, yaml};
 use ephor_json::{Arena, Document, Json};
 
 use super::budget::{Budget, LimitError};
-use super::json_patch::OPERATIONS;
+use super::json_patch::{OPERATIONS, PatchError};
 
 /// Surrounds the number of a variable. It is from Unicode's private area, and means nothing to YAML.
 const MARK: char = '\u{f8f0}';
@@ -33,10 +34,11 @@ impl PatchText {
         let text: String = pieces.collect();
         let marked = yaml::first_document(&text).map_err(|error| error.to_string())?;
         let numbered = yaml::first_document(&text.replace(MARK, "")).unwrap_or_default();
+        let is_variable = |value: Json<'_>| value.as_str().is_some_and(|text| text.starts_with(MARK));
         match marked.root() {
-            Json::Array(operations) if operations.iter().all(|operation| operation.as_object().is_some()) => {}
-            Json::Null => {}
-            _ => return Err("must be a list of operations; a variable can stand only for a value inside one".into()),
+            Json::Array(items) if items.iter().all(|&item| item.as_object().is_some() || is_variable(item)) => {}
+            whole if whole.is_null() || is_variable(whole) => {}
+            _ => return Err("must be a list of operations".into()),
         }
         Ok(PatchText { marked, numbered })
     }
@@ -48,7 +50,7 @@ impl PatchText {
 
     /// The first operation that is malformed whatever its variables are.
     pub(crate) fn check(&self) -> Result<(), String> {
-        self.operations().iter().try_for_each(|operation| {
+        self.operations().iter().filter(|operation| operation.as_object().is_some()).try_for_each(|operation| {
             let (op, path) = (operation.text_at(&["op"]), operation.text_at(&["path"]));
             match op {
                 "add" | "replace" | "test" if operation.get("value").is_none() => {
@@ -67,12 +69,16 @@ impl PatchText {
         arena: &'a Arena,
         values: &[Json<'a>],
         budget: &mut Budget,
-    ) -> Result<&'a [Json<'a>], LimitError> {
+    ) -> Result<&'a [Json<'a>], PatchError> {
         if values.is_empty() {
             return Ok(self.operations());
         }
         let filled = Filler { arena, values, budget }.value(self.marked.root(), self.numbered.root(), 0)?;
-        Ok(filled.as_array().unwrap_or_default())
+        let operations = filled.as_array().filter(|items| items.iter().all(|item| item.as_object().is_some()));
+        operations.ok_or_else(|| {
+            let cause = "a variable must give operations as objects; to take them from text, use parse_yaml()";
+            PatchError::Inapplicable(cause.into())
+        })
     }
 }
 
@@ -87,7 +93,14 @@ impl<'a> Filler<'a, '_> {
         Ok(match marked {
             Json::Str(text) if text.contains(MARK) && matches!(numbered, Json::Int(_) | Json::Float(_)) => {
                 match self.variable(text.trim_matches(MARK)) {
-                    None | Some(Json::Str(_)) => unquoted(self.text(text, false)?),
+                    // At these depths a variable stands for whole operations.
+                    Some(Json::Str(_)) if depth < 2 => Json::Null,
+                    Some(Json::Str(_)) => {
+                        let text = self.text(text, false)?;
+                        let spelled = text.starts_with(['[', '{']).then(|| Json::parse(self.arena, text).ok());
+                        spelled.flatten().unwrap_or_else(|| unquoted(text))
+                    }
+                    None => unquoted(self.text(text, false)?),
                     Some(typed) => typed,
                 }
             }
@@ -137,7 +150,7 @@ impl<'a> Filler<'a, '_> {
     }
 }
 
-/// Text outside quotes may spell a number or a bool, and nothing else.
+/// Text outside quotes may spell a number or a bool.
 fn unquoted(text: &str) -> Json<'_> {
     let is_word = text.len() <= LONGEST_NUMBER && text.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
     match is_word.then(|| yaml::first_document(text).ok()).flatten().as_ref().map(Document::root) {

@@ -183,6 +183,7 @@ fn targets_are_listed_by_rules_or_given_by_an_expression() {
         ),
         (format!("{}, {}", get("b"), rules.replace("maps", "maps/status")), "", &["b status"]),
         (get("missing"), "", &[]),
+        (rules.replace("['']", "[apps, '']"), "", &["a", "b", "c"]),
         ("expression: \"resource.List('v1', 'configmaps', 'shop')\"".into(), "", &["a", "b"]),
         (
             rules.replace("configmaps", "secrets"),
@@ -198,12 +199,17 @@ fn targets_are_listed_by_rules_or_given_by_an_expression() {
 fn targets_stay_in_the_policys_namespace_and_keep_their_identity() {
     let rules = format!("resourceRules: [{CONFIG_MAPS}]");
     check_targets(&in_shop(&with_targets(&rules, "", LABEL)), &["a", "b"]);
-    check_targets(
-        &in_shop(&with_targets("expression: \"{'metadata': {'namespace': 'bank'}}\"", "", LABEL)),
-        &[
-            r#"error evaluation: failed to evaluate policy: failed to find the targets: a policy in namespace "shop" cannot change an object in "bank""#,
-        ],
-    );
+    for (kind, namespace, name, cause) in [
+        ("Pod", "bank", "a", r#"a policy in namespace "shop" cannot change an object in "bank""#),
+        ("Node", "shop", "a", r#"a policy in namespace "shop" cannot change a cluster-scoped Node"#),
+        ("Pod", "shop", "../../bank/pods/a", "metadata.name may not be '.' or '..', or contain '/' or '%'"),
+    ] {
+        let metadata = format!("dyn({{'namespace': '{namespace}', 'name': '{name}'}})");
+        let made_up =
+            format!(r#"expression: "{{'apiVersion': dyn('v1'), 'kind': dyn('{kind}'), 'metadata': {metadata}}}""#);
+        let error = format!("error evaluation: failed to evaluate policy: failed to find the targets: {cause}");
+        check_targets(&in_shop(&with_targets(&made_up, "", LABEL)), &[&error]);
+    }
     check_targets(
         &with_targets(&rules, "", "Object{metadata: Object.metadata{name: 'a'}}"),
         &[
@@ -212,6 +218,23 @@ fn targets_stay_in_the_policys_namespace_and_keep_their_identity() {
             "error evaluation: failed to evaluate policy: the mutations may not change metadata.name",
         ],
     );
+}
+
+#[test]
+fn each_target_gets_random_values_of_its_own() {
+    let patch = "[JSONPatch{op: 'add', path: '/data', value: random('[a-z]{16}')}]";
+    let policy = with_targets(&format!("resourceRules: [{CONFIG_MAPS}]"), "", patch);
+    let world = World::new([policy.as_str()].into_iter().chain(MAPS));
+    let results = world.run(Stage::MutateExisting, POD, Origin::Background).remove(0).results;
+    let values: std::collections::HashSet<_> =
+        results.iter().map(|it| it.objects[0].root().text_at(&["data"])).collect();
+    assert_eq!(values.len(), 3, "{values:?}");
+}
+
+#[test]
+fn a_stored_policy_runs_without_its_malformed_entries() {
+    let policy = mutating("", &[LABEL]).replace("mutations: [", "mutations: [{patchType: JSONPatch}, ");
+    check(&[&policy], POD, Origin::Admission, "pass: success", Some(("metadata.labels.seen", "'yes'")));
 }
 
 #[test]

@@ -80,8 +80,8 @@ fn what_another_cel_kind_could_not_do_is_refused() {
     let native = "autogen: {mutatingAdmissionPolicy: {enabled: true}}, variables: [{name: a, expression: 'true'}]";
     let http = "matchConditions: [{name: c, expression: \"http.Get('https://a.example') == null\"}]";
     for (kind, spec, severity, expected) in [
-        ("Mutating", "mutations: [{patchType: Merge}]", Fault, "spec.mutations[0].patchType: Unsupported value"),
-        ("Mutating", "mutations: [{patchType: JSONPatch}]", Fault, "spec.mutations[0].jsonPatch: Required value"),
+        ("Mutating", "mutations: [{patchType: Merge}]", Refusal, "spec.mutations[0].patchType: Unsupported value"),
+        ("Mutating", "mutations: [{patchType: JSONPatch}]", Refusal, "spec.mutations[0].jsonPatch: Required value"),
         (
             "Mutating",
             "evaluation: {mutateExisting: {enabled: true}}, mutations: [{patchType: JSONPatch, jsonPatch: {expression: '1'}}]",

@@ -41,7 +41,6 @@ fn both_dialects() {
             ("{op: move, from: /m/k, path: /l/0}", Ok("{m: {}, l: [1, a, b]}")),
             ("{op: move, from: /m, path: /m/x}", Err("doc is missing destination path: /m/x")),
             ("{op: copy, from: /l, path: /m/k}", Ok("{m: {k: [a, b]}, l: [a, b]}")),
-            ("{op: copy, from: /x, path: /m/k}", Err("doc is missing from path: /x")),
             ("{op: test, path: /m, value: {k: 1.0}}, {op: test, path: /m/x}", Ok(DOCUMENT)),
             ("{op: test, path: /m/x, value: 1}", Err("testing value /m/x failed: test failed")),
             ("{op: test, path: /x/a}", Err("test operation does not apply: is missing path: /x/a")),
@@ -60,6 +59,9 @@ fn the_classic_dialect_creates_parents_and_forgives_removals() {
             ("{op: add, path: /m}, {op: add, path: /m/k, value: 2}", Ok("{m: {k: 2}, l: [a, b]}")),
             ("{op: remove, path: /x/a}, {op: remove, path: /m/x}, {op: remove, path: /l/2}", Ok(DOCUMENT)),
             ("{op: replace, path: /m/x}", Err("doc is missing key: /m/x: missing value")),
+            ("{op: copy, from: /x, path: /m/k}", Err("error in copy for from: '/x': unable to get nonexistent key: x")),
+            ("{op: move, from: /x, path: /m/k}", Err("error in move for path: 'x': unable to get nonexistent key: x")),
+            ("{op: copy, from: /x/a, path: /m/k}", Err("doc is missing from path: \"/x/a\"")),
         ],
     );
 }
@@ -69,6 +71,7 @@ fn the_cel_dialect_adds_on_replace_and_forgives_nothing_else() {
     check(
         &[Dialect::Cel],
         &[
+            ("{op: copy, from: /x, path: /m/k}", Err("doc is missing from path: /x")),
             ("{op: replace, path: /m/x, value: 2}", Ok("{m: {k: 1, x: 2}, l: [a, b]}")),
             ("{op: add, path: /x/a}", Err("add operation does not apply: doc is missing path: \"/x/a\"")),
             ("{op: remove, path: /m/x}", Err("for path: '/m/x': Unable to remove nonexistent key: x: missing value")),

@@ -9,7 +9,8 @@ fn fill(text: &str, value: Json<'_>) -> Result<String, String> {
     let arena = Arena::new();
     let outline: Vec<_> = text.split('%').collect();
     let patch = PatchText::parse(&outline)?;
-    Ok(Json::Array(patch.fill(&arena, &vec![value; outline.len() - 1], &mut Budget::default()).unwrap()).to_string())
+    let filled = patch.fill(&arena, &vec![value; outline.len() - 1], &mut Budget::default());
+    filled.map(|operations| Json::Array(operations).to_string()).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -17,9 +18,13 @@ fn quotes_decide_the_type_of_a_value() {
     let arena = Arena::new();
     for (text, value, expected) in [
         ("- value: %", "{a: [1]}", "[value: {a: [1]}]"),
+        ("%", "[op: a]", "[op: a]"),
+        ("[%, {op: b}]", "{op: a}", "[op: a, op: b]"),
         ("- value: %", "'3'", "[value: 3]"),
         ("- value: %", "'true'", "[value: true]"),
-        ("- value: %", "'[1]'", "[value: '[1]']"),
+        ("- value: %", "'[1]'", "[value: [1]]"),
+        ("- value: %", "'[a]'", "[value: '[a]']"),
+        ("- value: '%'", "'[1]'", "[value: '[1]']"),
         ("- value: '%'", "3", "[value: '3']"),
         ("- value: '%'", "{a: 1}", r#"[value: '{"a":1}']"#),
         ("- value: [%0, %Mi, %%]", "3", "[value: [30, 3Mi, 33]]"),
@@ -43,7 +48,9 @@ fn a_value_never_changes_the_structure() {
             assert_eq!(fill(patch, value), Ok(expected.clone()), "{patch}");
         }
     }
-    for patch in ["%", "- %", "op: add"] {
-        assert!(fill(patch, Json::Null).unwrap_err().starts_with("must be a list of operations"), "{patch}");
+    for patch in ["%", "- %", "[%]"] {
+        let refused = fill(patch, Json::Str(r#"[{"op": "remove", "path": "/x"}]"#)).unwrap_err();
+        assert!(refused.starts_with("a variable must give operations as objects"), "{patch}");
     }
+    assert_eq!(fill("op: add", Json::Null), Err("must be a list of operations".into()));
 }

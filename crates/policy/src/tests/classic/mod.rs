@@ -1,5 +1,6 @@
-//! The validate rules of ClusterPolicy and Policy, and their exceptions.
+//! The rules of the classic policies, and their exceptions.
 
+mod actions;
 mod autogen;
 mod conditions;
 mod context;
@@ -32,7 +33,7 @@ fn enforced(rule: &str) -> String {
 
 /// The same as a Policy in `shop`.
 fn confined(policy: &str) -> String {
-    policy.replacen("ClusterPolicy, metadata: {", "Policy, metadata: {namespace: shop, ", 1)
+    policy.replacen("kind: Cluster", "kind: ", 1).replacen("metadata: {", "metadata: {namespace: shop, ", 1)
 }
 
 fn pod(metadata: &str, spec: &str) -> String {
