@@ -12,7 +12,7 @@ pub(super) const OPERATIONS: [&str; 6] = ["add", "remove", "replace", "move", "c
 pub(crate) enum Dialect {
     /// `patchesJson6902`: `add` creates missing parents, and `remove` of something missing does nothing.
     Classic,
-    /// CEL's `JSONPatch`: `replace` of a missing key adds it.
+    /// CEL's `JSONPatch`: `replace` of a missing key adds it, and `copy` of one gives null.
     Cel,
 }
 
@@ -131,7 +131,10 @@ impl<'a> Patcher<'a, '_> {
                     Miss::Key(_) => Miss::Parent.explain(op, from, format_args!("doc is missing from path: {from}")),
                     _ => miss.explain(op, from, format_args!("doc is missing from path: {from}")),
                 };
-                let value = find(document, &source).map_err(no_source)?;
+                let value = match find(document, &source) {
+                    Err(Miss::Key(_)) if !classic => Json::Null,
+                    found => found.map_err(no_source)?,
+                };
                 self.budget.admit(value, segments.len())?;
                 let rest = if op == "move" { self.edit(document, &source, Edit::Remove) } else { Ok(document) };
                 self.edit(rest.map_err(no_source)?, &segments, Edit::Insert(value))

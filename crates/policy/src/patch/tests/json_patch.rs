@@ -67,11 +67,12 @@ fn the_classic_dialect_creates_parents_and_forgives_removals() {
 }
 
 #[test]
-fn the_cel_dialect_adds_on_replace_and_forgives_nothing_else() {
+fn the_cel_dialect_forgives_a_missing_key_only_in_replace_and_copy() {
     check(
         &[Dialect::Cel],
         &[
-            ("{op: copy, from: /x, path: /m/k}", Err("doc is missing from path: /x")),
+            ("{op: copy, from: /x, path: /m/k}", Ok("{m: {k: null}, l: [a, b]}")),
+            ("{op: move, from: /x, path: /m/k}", Err("doc is missing from path: /x")),
             ("{op: replace, path: /m/x, value: 2}", Ok("{m: {k: 1, x: 2}, l: [a, b]}")),
             ("{op: add, path: /x/a}", Err("add operation does not apply: doc is missing path: \"/x/a\"")),
             ("{op: remove, path: /m/x}", Err("for path: '/m/x': Unable to remove nonexistent key: x: missing value")),
