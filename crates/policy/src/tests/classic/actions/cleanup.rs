@@ -14,7 +14,7 @@ fn outcomes(policy: &str, object: &str) -> Vec<&'static str> {
 #[test]
 fn conditions_on_the_target_decide() {
     let context =
-        "context: [{name: it, variable: {jmesPath: target.metadata.name}}, {name: far, apiCall: {urlPath: /x}}]";
+        "context: [{name: it, variable: {jmesPath: target.metadata.name}}, {name: far, apiCall: {urlPath: /down}}]";
     for (key, expected) in [
         ("it", "pass"),
         ("target.metadata.labels.team", "fail"),
