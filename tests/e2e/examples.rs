@@ -1,12 +1,8 @@
 //! The examples do what their README says.
 
 use anyhow::{Result, ensure};
-use ephor_e2e::{Objects, Story, eventually, project_root, text};
+use ephor_e2e::{Objects, Story, eventually, example, text};
 use serde_json::Value;
-
-fn example(path: &str) -> Result<String> {
-    Ok(std::fs::read_to_string(project_root().join("examples").join(path))?)
-}
 
 fn wait_for_result(cluster: &Objects, pod: &Value, policy: &str, result: &str) -> Result<()> {
     eventually(&format!("a report of {result}"), || {

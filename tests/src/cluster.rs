@@ -19,6 +19,7 @@ use crate::sandbox::{end_of_log, free_port};
 use crate::wait::eventually_while;
 use crate::{Audit, Binaries, Controller, Network, Objects, Sandbox, eventually, programs};
 
+const CONTROLLERS: &[&str] = &["ephor-admission", "ephor-background", "ephor-cleanup", "ephor-reports"];
 const SETTINGS: &[&str] = &["ServiceAccount", "ConfigMap", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
 
 /// It is also the [`Objects`] of the namespace `default`. Dropping it removes every process and file.
@@ -45,7 +46,7 @@ impl Cluster {
     pub fn start_with(binaries: &Binaries) -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let chart = Chart::render(&sandbox)?;
-        let binaries = programs::build(&sandbox, binaries, &["ephor-admission", "ephor-cleanup", "ephor-reports"])?;
+        let binaries = programs::build(&sandbox, binaries, CONTROLLERS)?;
         let mut plane = ControlPlane::start(&sandbox)?;
         let objects = Objects::new(plane.api.clone());
         let crds: Vec<_> = chart.objects(&["CustomResourceDefinition"]).collect();
@@ -92,14 +93,21 @@ impl Cluster {
 
     /// Starts one more reports replica, and waits until it is ready.
     pub fn reports(&self, flags: &[&str]) -> Result<Controller<'_>> {
-        let mut replica = self.launch("reports", flags)?;
-        replica.wait_until_ready()?;
-        Ok(replica)
+        self.launch_ready("reports", flags)
+    }
+
+    /// Starts one more background replica, and waits until it is ready.
+    pub fn background(&self, flags: &[&str]) -> Result<Controller<'_>> {
+        self.launch_ready("background", flags)
     }
 
     /// Starts one more cleanup replica, and waits until it is ready.
     pub fn cleanup(&self, flags: &[&str]) -> Result<Controller<'_>> {
-        let mut replica = self.launch("cleanup", flags)?;
+        self.launch_ready("cleanup", flags)
+    }
+
+    fn launch_ready(&self, controller: &str, flags: &[&str]) -> Result<Controller<'_>> {
+        let mut replica = self.launch(controller, flags)?;
         replica.wait_until_ready()?;
         Ok(replica)
     }
@@ -195,7 +203,14 @@ impl Cluster {
         for kind in ["PolicyReport", "ClusterPolicyReport", "EphemeralReport", "ClusterEphemeralReport"] {
             everywhere.delete_all(kind)?;
         }
-        for kind in ["Secret", "Lease", "ConfigMap"] {
+        for kind in ["Secret", "ConfigMap"] {
+            let is_generated = |it: &&Value| it.pointer("/metadata/labels/generate.kyverno.io~1policy-name").is_some();
+            for target in everywhere.list(kind)?.iter().filter(is_generated) {
+                let namespace = self.in_namespace(text(target, "/metadata/namespace"));
+                namespace.delete(kind, text(target, "/metadata/name"))?.assert_accepted()?;
+            }
+        }
+        for kind in ["Secret", "Lease", "ConfigMap", "UpdateRequest"] {
             own.delete_all(kind)?;
         }
         self.apply_settings()

@@ -31,7 +31,7 @@ pub use controller::Controller;
 pub use endpoint::Reply;
 pub use link::Network;
 pub use objects::{Objects, text};
-pub use programs::{Binaries, cargo, find_program, project_root};
+pub use programs::{Binaries, cargo, example, find_program, project_root};
 pub use sandbox::Sandbox;
 pub use story::Story;
 pub use wait::eventually;

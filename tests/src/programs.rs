@@ -19,6 +19,12 @@ pub fn project_root() -> &'static Path {
     tests.parent().unwrap_or(tests)
 }
 
+/// The text of a file in `examples/`.
+pub fn example(path: &str) -> Result<String> {
+    fs::read_to_string(project_root().join("examples").join(path))
+        .with_context(|| format!("failed to read examples/{path}"))
+}
+
 /// Cargo, run in the project.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
