@@ -1,5 +1,6 @@
 //! Project chores.
 
+mod bench;
 mod crds;
 mod demo;
 mod schemas;
@@ -25,6 +26,8 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Measure a controller against a throw-away control plane
+    Bench(bench::Options),
     /// Write the merge schemas of the built-in kinds, from the cluster that kubectl reaches
     Schemas,
     /// Write crds/ and the chart's copy from the Rust types
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter } => test::run(filter.as_deref()),
+        Task::Bench(options) => bench::run(options),
         Task::Schemas => schemas::write(project_root()),
         Task::Crds { check: true } => crds::check(project_root()),
         Task::Crds { check: false } => crds::write(project_root()),

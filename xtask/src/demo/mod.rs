@@ -1,9 +1,9 @@
 //! `cargo xtask demo`: applies `examples/` to a throw-away cluster, and shows what Ephor makes of them.
 
-use std::fs;
+mod generation;
 
 use anyhow::{Context, Result, ensure};
-use ephor_e2e::{Cluster, eventually, project_root, text};
+use ephor_e2e::{Cluster, eventually, example, text};
 use serde_json::Value;
 
 const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
@@ -11,9 +11,13 @@ const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
 pub(crate) fn run(keep: bool) -> Result<()> {
     println!("Building Ephor, and starting etcd, an API server and a controller manager");
     let cluster = Cluster::start()?;
-    println!("Starting ephor-admission, ephor-reports and ephor-cleanup");
-    let _controllers = (cluster.admission(&[])?, cluster.reports(&[])?, cluster.cleanup(&[])?);
-    show(&cluster).and_then(|()| show_cleanup(&cluster)).inspect_err(|_| eprint!("{}", cluster.logs()))?;
+    println!("Starting ephor-admission, ephor-reports, ephor-background and ephor-cleanup");
+    let _controllers =
+        (cluster.admission(&[])?, cluster.reports(&[])?, cluster.background(&[])?, cluster.cleanup(&[])?);
+    [show, generation::show, show_cleanup]
+        .iter()
+        .try_for_each(|part| part(&cluster))
+        .inspect_err(|_| eprint!("{}", cluster.logs()))?;
     if keep {
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
@@ -27,24 +31,23 @@ pub(crate) fn run(keep: bool) -> Result<()> {
 
 fn show(cluster: &Cluster) -> Result<()> {
     println!("\nPolicies");
-    let policies = EXAMPLES.map(|example| format!("examples/{example}/policy.yaml"));
-    for path in ["examples/exception/exception.yaml".into()].into_iter().chain(policies) {
-        cluster.install(&read(&path)?)?;
-        println!("  {path:<34}  ready");
+    let policies = EXAMPLES.map(|folder| format!("{folder}/policy.yaml"));
+    for path in ["exception/exception.yaml".into()].into_iter().chain(policies) {
+        cluster.install(&example(&path)?)?;
+        println!("  examples/{path:<25}  ready");
     }
 
     println!("\nPods");
     let mut admitted = Vec::new();
-    for path in EXAMPLES.iter().flat_map(|example| ["good", "bad"].map(|pod| format!("examples/{example}/{pod}.yaml")))
-    {
-        let reply = cluster.create(&read(&path)?)?;
+    for path in EXAMPLES.iter().flat_map(|folder| ["good", "bad"].map(|pod| format!("{folder}/{pod}.yaml"))) {
+        let reply = cluster.create(&example(&path)?)?;
         if reply.status == 201 {
             admitted.push(reply.assert_accepted()?);
-            println!("  {path:<34}  admitted");
+            println!("  examples/{path:<25}  admitted");
         } else {
             let denial = "denied the request: ";
             let message = reply.assert_refused(denial)?;
-            println!("  {path:<34}  denied: {}", message.rsplit(denial).next().unwrap_or_default());
+            println!("  examples/{path:<25}  denied: {}", message.rsplit(denial).next().unwrap_or_default());
         }
     }
 
@@ -62,7 +65,7 @@ fn show(cluster: &Cluster) -> Result<()> {
 
 fn show_cleanup(cluster: &Cluster) -> Result<()> {
     for file in ["role", "claims", "policy"] {
-        cluster.apply(&read(&format!("examples/orphaned-claim/{file}.yaml"))?)?;
+        cluster.apply(&example(&format!("orphaned-claim/{file}.yaml"))?)?;
     }
     let claims = || -> Result<Vec<String>> {
         let claims = cluster.in_namespace("previews").list("PersistentVolumeClaim")?;
@@ -90,8 +93,4 @@ fn results(cluster: &Cluster, pod: &Value) -> Result<Vec<Value>> {
 
 fn print_row([pod, policy, result, message]: [&str; 4]) {
     println!("{}", format!("  {pod:<12}  {policy:<15}  {result:<6}  {message}").trim_end());
-}
-
-fn read(path: &str) -> Result<String> {
-    fs::read_to_string(project_root().join(path)).with_context(|| format!("failed to read {path}"))
 }
