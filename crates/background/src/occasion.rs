@@ -1,10 +1,11 @@
 //! The request that a rule is run on: one that admission saw, or one made up for an object that exists.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_json::{Arena, Document, Json};
 use ephor_lookup::Lookup;
-use ephor_policy::{Focus, Given, Operation, Origin, Outcome, Request, RuleResult, SkipReason};
+use ephor_policy::{Focus, Given, Operation, Origin, Outcome, Request, RuleResult, SkipReason, Stage};
 use ephor_runtime::background::with_secret_data_of;
 use ephor_runtime::discovery::Resource;
 use ephor_runtime::lookups::Writes;
@@ -14,6 +15,7 @@ use crate::address::Address;
 use crate::agenda::Interest;
 use crate::controller::Term;
 use crate::fault::{Fault, Outlook};
+use crate::generate::marks::{metadata, with_metadata};
 use crate::rules::Rule;
 
 const LOOKUP_TIME: Duration = Duration::from_secs(60);
@@ -36,7 +38,7 @@ pub(crate) struct Finding<'r> {
     /// The lists that it read.
     pub(crate) lists: Vec<Interest>,
     /// The Namespace that it read, which a cache may have given.
-    pub(crate) namespace: Option<std::sync::Arc<Document>>,
+    pub(crate) namespace: Option<Arc<Document>>,
 }
 
 impl Occasion {
@@ -77,6 +79,14 @@ impl Occasion {
         let old = match review.get("oldObject").unwrap_or_default() {
             old if old.is_null() || rule.upkeep.nature.reads_old_object => with_secret_data_of(&arena, old, object),
             // Admission has left it out. A selector is tried on both objects, and must not find an empty one.
+            _ => object,
+        };
+        // Rules stamp targets with it to restart Pods. It is the version that the update was made to.
+        let asked = self.review.root().text_at(&["object", "metadata", "resourceVersion"]);
+        let object = match rule.upkeep.stage {
+            Stage::MutateExisting if !asked.is_empty() => {
+                with_metadata(&arena, object, metadata(object).with(&arena, "resourceVersion", Json::Str(asked)))
+            }
             _ => object,
         };
         let review = review.with(&arena, "object", object).with(&arena, "oldObject", old);

@@ -73,8 +73,12 @@ impl Reviewer {
         let (mut work, mut notice) = (Vec::new(), None);
         for active in policies {
             for upkeep in active.policy().upkeep() {
+                // A policy whose target is its trigger has just changed that in the request itself.
                 let is_deaf = is_own && upkeep.skip_background_requests
-                    || request.operation == Operation::Delete && !upkeep.nature.on_delete;
+                    || match request.operation {
+                        Operation::Delete => !upkeep.nature.on_delete,
+                        _ => upkeep.nature.targets_its_triggers,
+                    };
                 let is_triggered = !is_deaf && triggers(inquiry, active, upkeep, request).await;
                 work.extend(is_triggered.then_some(Work { active, upkeep, is_notice: false }));
                 let may_need_notice = !is_watched && !is_own && notice.is_none() && request.subresource.is_empty();

@@ -131,7 +131,7 @@ fn label_value(name: &str) -> String {
     if is_label_value(name) { name.into() } else { format!("{:x}", digest(&[name])) }
 }
 
-pub(super) fn metadata(object: Json<'_>) -> Object<'_> {
+pub(crate) fn metadata(object: Json<'_>) -> Object<'_> {
     object.get("metadata").and_then(Json::as_object).unwrap_or_default()
 }
 
@@ -144,6 +144,6 @@ pub(super) fn with_map<'a>(arena: &'a Arena, object: Json<'a>, field: &'a str, m
     with_metadata(arena, object, metadata(object).with(arena, field, Json::Object(map)))
 }
 
-pub(super) fn with_metadata<'a>(arena: &'a Arena, object: Json<'a>, metadata: Object<'a>) -> Json<'a> {
+pub(crate) fn with_metadata<'a>(arena: &'a Arena, object: Json<'a>, metadata: Object<'a>) -> Json<'a> {
     Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata)))
 }
