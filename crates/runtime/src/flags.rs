@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use clap::{Arg, ArgAction, Args, Command, Parser, ValueEnum};
 
+use crate::certificates::MetricsTlsFlags;
+use crate::otlp::OtlpFlags;
 use crate::outbound::{Allowed, Blocked};
 pub use crate::reporting::ReportingFlags;
 
@@ -93,6 +95,10 @@ pub struct ProcessFlags {
     /// The one namespace whose PolicyExceptions count, or `*`
     #[arg(long, default_value = "")]
     pub(crate) exception_namespace: String,
+    #[command(flatten)]
+    pub(crate) metrics_tls: MetricsTlsFlags,
+    #[command(flatten)]
+    pub(crate) otlp: OtlpFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -138,29 +144,7 @@ const INERT: &[Inert] = &[
             ("vmodule", &[""]),
         ],
     },
-    Inert {
-        reason: "OpenTelemetry export is not built yet",
-        flags: &[
-            ("enableTracing", &["false"]),
-            ("tracingAddress", &[""]),
-            ("tracingPort", &["4317"]),
-            ("tracingCreds", &[""]),
-            ("otelConfig", &["prometheus"]),
-            ("otelCollector", &["opentelemetrycollector.kyverno.svc.cluster.local"]),
-            ("transportCreds", &[""]),
-            ("exemplarFilter", &["trace-based", "always-off"]),
-        ],
-    },
-    Inert {
-        reason: "metrics over TLS are not built yet",
-        flags: &[
-            ("metricsCASecretName", &[""]),
-            ("metricsTLSSecretName", &[""]),
-            ("metricsKeyAlgorithm", &["RSA"]),
-            ("metricsRenewBefore", &["360h"]),
-            ("metricsServerIP", &[""]),
-        ],
-    },
+    Inert { reason: "metrics carry no exemplars", flags: &[("exemplarFilter", &["trace-based", "always-off"])] },
     Inert {
         reason: "all metrics are on --metricsPort",
         flags: &[("controllerRuntimeMetricsAddress", &["", ":8080", "0"])],
@@ -311,7 +295,7 @@ mod tests {
     fn a_refusal_names_the_flag_and_the_cause() {
         for (line, flag, cause) in [
             ("--profile", "--profile", "Go runtime"),
-            ("-otelConfig grpc", "--otelConfig", "not built yet"),
+            ("-otelConfig http", "--otelConfig", "prometheus, grpc"),
             ("--crdWatcher=yes", "--crdWatcher", "true or false"),
             ("--resyncPeriod=0", "--resyncPeriod", "above zero"),
             ("--apiCallTimeout=-1s", "--apiCallTimeout", "negative"),

@@ -17,6 +17,7 @@ pub mod lookups;
 pub mod metrics;
 mod mirror;
 mod namespaces;
+mod otlp;
 mod outbound;
 pub mod policies;
 mod process;

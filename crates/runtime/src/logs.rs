@@ -9,6 +9,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::flags::{LogFormat, ProcessFlags};
+use crate::otlp::traces;
 
 pub(crate) fn install(flags: &ProcessFlags) {
     // Libraries stop at INFO: below it they log request and response bodies, which may hold Secrets.
@@ -26,7 +27,13 @@ pub(crate) fn install(flags: &ProcessFlags) {
         LogFormat::Text => lines.with_ansi(!flags.disable_log_color && stderr().is_terminal()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(filter).with(lines).init();
+    let registry = tracing_subscriber::registry();
+    if flags.otlp.enable_tracing {
+        let exported = Targets::new().with_target(traces::TARGET, Level::TRACE);
+        registry.with(lines.with_filter(filter)).with(traces::Recorder.with_filter(exported)).init();
+    } else {
+        registry.with(lines).with(filter).init();
+    }
 }
 
 /// Prints an error and each cause that adds something, on one line.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::flags::ProcessFlags;
 use crate::settings::LiveSettings;
 use crate::throttle::Throttle;
-use crate::{Causes, StartError, client, lease, logs, metrics};
+use crate::{Causes, StartError, client, lease, logs, metrics, otlp};
 
 /// More threads would only hold more memory: a request takes microseconds.
 const MOST_WORKERS: usize = 4;
@@ -42,6 +42,7 @@ pub struct Identity {
     pub service: String,
     pub(crate) settings: String,
     pub(crate) metrics_settings: String,
+    pub(crate) metrics_service: String,
 }
 
 /// Holds readiness back until it is dropped.
@@ -96,6 +97,7 @@ impl Process {
 
     /// Serves metrics and probes. Call it once every other part has started, or the process is ready too soon.
     pub async fn serve_probes(&self) -> Result<(), StartError> {
+        otlp::start(self);
         metrics::serve(self).await
     }
 
@@ -172,6 +174,7 @@ impl Identity {
             service: or("KYVERNO_SVC", "kyverno-svc"),
             settings: or("INIT_CONFIG", "kyverno"),
             metrics_settings: or("METRICS_CONFIG", "kyverno-metrics"),
+            metrics_service: or("METRICS_SVC", "kyverno-svc-metrics"),
         })
     }
 }

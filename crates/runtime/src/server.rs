@@ -18,12 +18,16 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustls::ServerConfig;
+use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tracing::Instrument;
 
 use crate::certificates::Certificates;
+use crate::otlp::traces;
 use crate::{Process, StartError};
 
 /// The API server accepts 3 MiB, and a review holds the object twice.
@@ -100,16 +104,9 @@ impl<H: Handler> WebhookServer<H> {
         certificates: &Certificates,
         handler: Arc<H>,
     ) -> Result<Self, StartError> {
-        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let mut config = config
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(certificates.resolver());
-        config.alpn_protocols = vec![b"http/1.1".into()];
-        config.send_tls13_tickets = 0;
         let site = Site {
             process: process.clone(),
-            tls: Arc::new(config).into(),
+            tls: acceptor(certificates.resolver())?,
             handler,
             large_bodies: Semaphore::new(LARGE_BODY_MEMORY),
             called_while_stopping: AtomicBool::new(false),
@@ -188,7 +185,9 @@ impl<H: Handler> Site<H> {
             (read(body, size).await, share)
         };
         match timeout_at(deadline, arriving).await {
-            Ok((Ok(body), _share)) => self.handler.handle(Call { path, body, received, deadline }).await,
+            Ok((Ok(body), _share)) => {
+                self.handler.handle(Call { path, body, received, deadline }).instrument(traces::webhook(&head)).await
+            }
             Ok((Err(refusal), _)) => refusal,
             Err(_) => Reply::text(StatusCode::REQUEST_TIMEOUT, "the review could not be read in time"),
         }
@@ -249,15 +248,35 @@ pub(crate) async fn listen(host: &str, port: u16) -> Result<TcpListener, StartEr
     bound.map_err(|source| StartError::Listen { address: format!("{host}:{port}"), source })
 }
 
-pub(crate) async fn serve_plain(listener: TcpListener, page: impl Fn(&Method, &str) -> Reply + Clone + Send + 'static) {
+pub(crate) fn acceptor(certificates: Arc<dyn ResolvesServerCert>) -> Result<TlsAcceptor, rustls::Error> {
+    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let mut config =
+        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(certificates);
+    config.alpn_protocols = vec![b"http/1.1".into()];
+    config.send_tls13_tickets = 0;
+    Ok(Arc::new(config).into())
+}
+
+pub(crate) async fn serve_pages(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    page: impl Fn(&Method, &str) -> Reply + Clone + Send + 'static,
+) {
     let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     loop {
         let (stream, slot) = accept(&listener, &slots).await;
-        let page = page.clone();
+        let (page, tls) = (page.clone(), tls.clone());
         let service = service_fn(move |request: Request<Incoming>| {
             std::future::ready(Ok::<_, Infallible>(page(request.method(), request.uri().path()).into_response()))
         });
-        tokio::spawn(async move { (protocol().serve_connection(TokioIo::new(stream), service).await, slot).0 });
+        tokio::spawn(async move {
+            let _slot = slot;
+            let stream = match tls {
+                None => Either::Left(stream),
+                Some(tls) => Either::Right(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?),
+            };
+            protocol().serve_connection(TokioIo::new(stream), service).await.ok()
+        });
     }
 }
 

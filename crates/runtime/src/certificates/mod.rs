@@ -5,6 +5,7 @@
 //! 2. A replica serves a new certificate only once every published bundle has trusted it for a while.
 //! 3. A new replica is not ready before every published bundle trusts its certificate.
 
+mod for_metrics;
 mod issue;
 mod renewal;
 
@@ -21,6 +22,7 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+pub(crate) use self::for_metrics::MetricsTlsFlags;
 pub(crate) use self::issue::chain;
 use self::issue::{Algorithm, Pair, SERVING_LIFE, expiry, trusts};
 use crate::metrics::Metric;
@@ -101,22 +103,7 @@ struct Served(ArcSwapOption<CertifiedKey>);
 
 impl Certificates {
     pub fn start(process: &Process, flags: &CertificateFlags, endpoint: &EndpointFlags, published: &Published) -> Self {
-        let (service, namespace) = (&process.identity().service, &process.identity().namespace);
-        let host = format!("{service}.{namespace}.svc");
-        let name =
-            |given: &Option<String>, suffix| given.clone().unwrap_or_else(|| format!("{host}.kyverno-tls-{suffix}"));
-        let (ca_name, pair_name) = (name(&flags.ca_secret_name, "ca"), name(&flags.tls_secret_name, "pair"));
-        let mirror = |name| {
-            Mirror::start(process, &Source::of::<Secret>().within(namespace).named(name), |secret, _| {
-                Stored::of(secret)
-            })
-        };
-        let (ca, pair) = (mirror(&ca_name), mirror(&pair_name));
-        let names = [service.clone(), format!("{service}.{namespace}"), host]
-            .into_iter()
-            .chain(endpoint.outside_host())
-            .collect();
-        let secrets = Secrets { process: process.clone(), flags: flags.clone(), ca_name, pair_name, ca, pair, names };
+        let secrets = Secrets::start(process, flags, &process.identity().service, endpoint.outside_host());
         let (served, (publisher, bundle)) = (Arc::<Served>::default(), watch::channel(String::new()));
         let gate = process.gate("webhook configurations that trust the serving certificate");
         tokio::spawn(follow(secrets.clone(), published.clone(), Arc::clone(&served), publisher, gate));
@@ -151,6 +138,22 @@ impl ResolvesServerCert for Served {
 }
 
 impl Secrets {
+    fn start(process: &Process, flags: &CertificateFlags, service: &str, outside_host: Option<String>) -> Self {
+        let namespace = &process.identity().namespace;
+        let host = format!("{service}.{namespace}.svc");
+        let name =
+            |given: &Option<String>, suffix| given.clone().unwrap_or_else(|| format!("{host}.kyverno-tls-{suffix}"));
+        let (ca_name, pair_name) = (name(&flags.ca_secret_name, "ca"), name(&flags.tls_secret_name, "pair"));
+        let mirror = |name| {
+            Mirror::start(process, &Source::of::<Secret>().within(namespace).named(name), |secret, _| {
+                Stored::of(secret)
+            })
+        };
+        let (ca, pair) = (mirror(&ca_name), mirror(&pair_name));
+        let names = [service.into(), format!("{service}.{namespace}"), host].into_iter().chain(outside_host).collect();
+        Secrets { process: process.clone(), flags: flags.clone(), ca_name, pair_name, ca, pair, names }
+    }
+
     async fn changed(&mut self) {
         tokio::select! { () = self.ca.changed() => {}, () = self.pair.changed() => {} }
     }

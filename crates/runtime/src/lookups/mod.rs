@@ -20,12 +20,14 @@ use ephor_lookup::{Answers, Failure};
 use ephor_policy::{ActivePolicy, Needed, Outcome, Request, Response, Stage, evaluate};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
 
 pub use self::direct::{ClusterSource, NetworkSource};
 pub(crate) use self::paths::{ESCAPED, is_api_version};
 pub use self::roles::HeldRoles;
 use self::sources::Sources;
 use crate::discovery::Discovery;
+use crate::otlp::traces;
 use crate::settings::{LiveSettings, Settings};
 use crate::{Causes, Namespaces, Process, metrics, redact};
 
@@ -101,6 +103,7 @@ impl Inquiry {
             self.rested = started;
         }
         let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
+        let span = traces::policy(policy.policy(), request);
         let mut response = loop {
             let mut outcome = self.attempt(light_steps, policy, stage, request);
             if self.answers.ran_out_of_steps() {
@@ -115,10 +118,11 @@ impl Inquiry {
             }
             match outcome {
                 Ok(response) => break response,
-                Err(needed) => self.fetch(needed).await,
+                Err(needed) => self.fetch(needed).instrument(span.clone()).await,
             }
         };
         redact::mask_secrets_read(&self.answers, &mut response);
+        traces::conclude(&span, &response);
         metrics::evaluated(request, stage, &response, started.elapsed());
         response
     }
@@ -156,6 +160,7 @@ impl Inquiry {
             self.answers.close(failure.clone());
             Err(failure)
         } else {
+            let _span = traces::lookup(&lookup);
             // Boxed, so that a request without lookups does not carry this future's size.
             let fetching = Box::pin(timeout_at(self.deadline, sources.fetch(&lookup, self.writes)));
             if Instant::now() < self.deadline { fetching.await.unwrap_or_else(|_| Err(late())) } else { Err(late()) }

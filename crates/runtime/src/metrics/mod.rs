@@ -19,6 +19,7 @@ use self::exposure::Exposure;
 pub use self::results::{classic_labels, operation_label, rule_type_label};
 pub(crate) use self::results::{evaluated, forget_all_but};
 use self::series::Family;
+use crate::otlp::wire;
 use crate::server::{self, Reply};
 use crate::watch::Source;
 use crate::{Mirror, Process, StartError};
@@ -87,8 +88,9 @@ pub(crate) async fn serve(process: &Process) -> Result<(), StartError> {
         let source = Source::of::<ConfigMap>().within(&identity.namespace).named(&identity.metrics_settings);
         tokio::spawn(follow(Mirror::start(process, &source, |object, _| Arc::new(Exposure::read(object)))));
     }
+    let tls = flags.metrics_tls.start(process).map(server::acceptor).transpose()?;
     let process = process.clone();
-    tokio::spawn(server::serve_plain(listener, move |method, path| match (method, path) {
+    tokio::spawn(server::serve_pages(listener, tls, move |method, path| match (method, path) {
         (&Method::GET, "/metrics") if !process.flags().disable_metrics => scrape(),
         _ => server::probe(&process, path).unwrap_or_else(|| Reply::text(StatusCode::NOT_FOUND, "no such page")),
     }));
@@ -113,12 +115,19 @@ fn expose(exposure: Arc<Exposure>) {
     registry.exposure = exposure;
 }
 
-fn scrape() -> Reply {
+/// Requests wait only for a copy, and one exists at a time.
+fn copies() -> impl Iterator<Item = Family> + Send {
     let families = REGISTRY.lock().families.clone();
+    families.into_iter().map(|family| family.lock().clone())
+}
+
+pub(crate) fn as_otlp() -> impl Iterator<Item = wire::Metric> + Send {
+    copies().flat_map(Family::into_otlp)
+}
+
+fn scrape() -> Reply {
     let mut text = String::new();
-    for family in families {
-        // Requests wait only for the copy.
-        let family = family.lock().clone();
+    for family in copies() {
         if let Err(error) = family.write(&TextEncoder::new(), &mut text) {
             return Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         }

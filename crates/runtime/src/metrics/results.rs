@@ -39,29 +39,43 @@ const CLASSIC_LABELS: &[&str] = &[
 ];
 
 static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
-    let pair = |counter, histogram, labels| {
-        [
-            Metric::counter(counter, "Results of rules.", labels),
-            Metric::histogram(histogram, "The time to a result.", labels),
-        ]
-    };
     [
-        pair("kyverno_policy_results_total", "kyverno_policy_execution_duration_seconds", CLASSIC_LABELS),
-        pair(
-            "kyverno_validating_policy_results_total",
-            "kyverno_validating_policy_execution_duration_seconds",
-            CEL_LABELS,
-        ),
-        pair(
-            "kyverno_mutating_policy_results_total",
-            "kyverno_mutating_policy_execution_duration_seconds",
-            MUTATING_LABELS,
-        ),
-        pair(
-            "kyverno_generating_policy_results_total",
-            "kyverno_generating_policy_execution_duration_seconds",
-            GENERATING_LABELS,
-        ),
+        [
+            Metric::counter("kyverno_policy_results_total", "Results of classic rules.", CLASSIC_LABELS),
+            Metric::histogram(
+                "kyverno_policy_execution_duration_seconds",
+                "The time to such a result.",
+                CLASSIC_LABELS,
+            ),
+        ],
+        [
+            Metric::counter("kyverno_validating_policy_results_total", "Results of ValidatingPolicies.", CEL_LABELS),
+            Metric::histogram(
+                "kyverno_validating_policy_execution_duration_seconds",
+                "The time to such a result.",
+                CEL_LABELS,
+            ),
+        ],
+        [
+            Metric::counter("kyverno_mutating_policy_results_total", "Results of MutatingPolicies.", MUTATING_LABELS),
+            Metric::histogram(
+                "kyverno_mutating_policy_execution_duration_seconds",
+                "The time to such a result.",
+                MUTATING_LABELS,
+            ),
+        ],
+        [
+            Metric::counter(
+                "kyverno_generating_policy_results_total",
+                "Results of GeneratingPolicies.",
+                GENERATING_LABELS,
+            ),
+            Metric::histogram(
+                "kyverno_generating_policy_execution_duration_seconds",
+                "The time to such a result.",
+                GENERATING_LABELS,
+            ),
+        ],
     ]
 });
 

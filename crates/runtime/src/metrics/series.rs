@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{self, MetricType};
+use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::exposure::{Exposure, Shape};
+use crate::otlp::wire;
 
 /// Past this many series, new ones are counted in one whose labels are all [`OVERFLOW`].
 const MOST_SERIES: usize = 10_000;
@@ -27,6 +29,8 @@ pub(super) struct Family {
     /// By a seeded hash of the labels.
     series: HashMap<u64, Series>,
     seed: u64,
+    /// When the series last started again.
+    since: u64,
     scratch: Vec<u8>,
 }
 
@@ -47,7 +51,8 @@ impl Family {
     ) -> Self {
         let namespace_label = labels.iter().position(|label| *label == "resource_namespace");
         let (shape, series, scratch) = Default::default();
-        Family { kind, name, help, labels, namespace_label, shape, series, seed: fastrand::u64(..), scratch }
+        let (seed, since) = (fastrand::u64(..), wire::now());
+        Family { kind, name, help, labels, namespace_label, shape, series, seed, since, scratch }
     }
 
     /// Series of another shape cannot be continued, so they start again.
@@ -60,14 +65,14 @@ impl Family {
             shape.namespaces = Default::default();
         }
         if shape != self.shape {
-            (self.shape, self.series) = (shape, HashMap::new());
+            (self.shape, self.series, self.since) = (shape, HashMap::new(), wire::now());
         }
     }
 
     /// Gauges stay, since nothing would set them again.
     pub(super) fn reset(&mut self) {
         if self.kind != MetricType::GAUGE {
-            self.series = HashMap::new();
+            (self.series, self.since) = (HashMap::new(), wire::now());
         }
     }
 
@@ -118,6 +123,40 @@ impl Family {
             text.extend(lines.split_inclusive('\n').filter(|line| number == 0 || !line.starts_with('#')));
         }
         Ok(())
+    }
+
+    /// In parts that a collector accepts. As in Kyverno, the collector adds the `_total` of a counter.
+    pub(super) fn into_otlp(mut self) -> impl Iterator<Item = wire::Metric> {
+        let (mut series, time) = (std::mem::take(&mut self.series).into_values(), wire::now());
+        std::iter::from_fn(move || {
+            let points: Vec<_> = series.by_ref().take(512).map(|series| self.point(&series, time)).collect();
+            if points.is_empty() {
+                return None;
+            }
+            let mut metric =
+                wire::Metric { name: self.name.into(), description: self.help.into(), ..Default::default() };
+            let (place, temporality, monotonic) = match self.kind {
+                MetricType::HISTOGRAM => (&mut metric.histogram, wire::CUMULATIVE, false),
+                MetricType::COUNTER => {
+                    metric.name = self.name.trim_end_matches("_total").into();
+                    (&mut metric.sum, wire::CUMULATIVE, true)
+                }
+                _ => (&mut metric.gauge, 0, false),
+            };
+            *place = Some(wire::Points { points, temporality, monotonic });
+            Some(metric)
+        })
+    }
+
+    fn point(&self, series: &Series, time: u64) -> Vec<u8> {
+        let pairs = self.exposed_labels().zip(series.values());
+        let (start, attributes) = (self.since, pairs.map(|(name, value)| wire::Attribute::new(name, value)).collect());
+        if self.kind != MetricType::HISTOGRAM {
+            return wire::Number { start, time, value: series.sum, attributes }.encode_to_vec();
+        }
+        let (count, buckets, bounds) =
+            (series.buckets.iter().sum(), series.buckets.to_vec(), self.shape.bounds.clone());
+        wire::Distribution { start, time, count, sum: series.sum, buckets, bounds, attributes }.encode_to_vec()
     }
 
     fn exposed_labels(&self) -> impl Iterator<Item = &'static str> {
@@ -222,6 +261,28 @@ mod tests {
         for (kind, data, lines) in cases {
             assert_eq!(scraped(kind, data.clone(), [("x", 1.0), ("y", 2.0), ("x", 3.0)]), lines, "{data}");
         }
+    }
+
+    #[test]
+    fn otlp_has_the_same_series_in_parts() {
+        let filled = |kind, count: usize| {
+            let mut family = Family::new(kind, "m_total", "Help.", &["a"]);
+            family.expose(&Exposure::default());
+            (0..count)
+                .for_each(|number| family.record(&[&number.to_string()], |series, bounds| series.add(0.02, bounds)));
+            family.into_otlp().collect::<Vec<_>>()
+        };
+        let parts =
+            filled(MetricType::COUNTER, 513).into_iter().map(|part| (part.name, part.sum.unwrap().points.len()));
+        assert_eq!(parts.collect::<Vec<_>>(), [("m".into(), 512), ("m".into(), 1)]);
+        assert_eq!(filled(MetricType::GAUGE, 1)[0].name, "m_total");
+        let histogram = filled(MetricType::HISTOGRAM, 1).remove(0).histogram.unwrap();
+        let point = wire::Distribution::decode(&*histogram.points[0]).unwrap();
+        assert_eq!((point.count, point.sum, &point.buckets[..4]), (1, 0.02, &[0, 0, 1, 0][..]));
+        assert_eq!(
+            (point.buckets.len(), point.attributes),
+            (point.bounds.len() + 1, vec![wire::Attribute::new("a", "0")])
+        );
     }
 
     #[test]
