@@ -1,19 +1,18 @@
 //! What the chart renders for an operator's values.
 
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
-use ephor_e2e::{Sandbox, find_program, project_root};
+use anyhow::{Context, Result};
+use ephor_e2e::{CONTROLLERS, Sandbox, helm_template};
 use serde_json::{Value, json};
 
+pub(crate) fn render_chart(chart: &str, namespace: &str, values: &str) -> Result<Vec<Value>> {
+    Ok(serde_saphyr::from_multiple(&helm_template(&Sandbox::new()?, chart, namespace, values)?)?)
+}
+
+/// The engine, without its CRDs, which take most of the time.
 fn render(namespace: &str, values: &str) -> Result<Vec<Value>> {
-    let mut helm = Command::new(find_program(&Sandbox::new()?, "helm")?);
-    helm.args(["template", "kyverno", "--kube-version=1.34.0", "--set=crds.install=false", "--namespace", namespace]);
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, values)?;
-    let output = helm.arg("--values").arg(file.path()).arg(project_root().join("deploy/charts/ephor")).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Ok(serde_saphyr::from_slice_multiple(&output.stdout)?)
+    let mut values: Value = serde_saphyr::from_str(values)?;
+    values["crds"] = json!({"install": false});
+    render_chart("ephor", namespace, &values.to_string())
 }
 
 /// The part at `pointer` of the object called `Kind/name`, in a release in the namespace `policy`.
@@ -102,6 +101,15 @@ fn values_reach_the_objects() -> Result<()> {
             POD,
             r#""serviceAccountToken":{"expirationSeconds":3600"#,
         ),
+        ("reportsController: {metering: {config: grpc, collector: otel}}", REPORTS, ARGS, "--otelCollector=otel"),
+        ("reportsController: {tracing: {enabled: true, port: 4000}}", REPORTS, ARGS, "--tracingPort=4000"),
+        (
+            "reportsController: {tracing: {enabled: true, creds: ca}}",
+            "Role/kyverno:reports-controller",
+            "/rules",
+            r#"["ca"]"#,
+        ),
+        ("reportsController: {metering: {secure: true}}", REPORTS, POD, r#""port":"metrics-port","scheme":"HTTPS""#),
         ("grafana: {enabled: true}", "ConfigMap/kyverno-grafana-grafana", "/data", r#"namespace=\\\"policy"#),
         ("prometheusRule: {enabled: true, spec: [{alert: Mine}]}", "PrometheusRule/kyverno", "/spec/groups/1", "Mine"),
     ] {
@@ -122,6 +130,8 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("policy", "reportsController: {profiling: {port: 1}}", "reportsController.profiling.port: it profiles"),
         ("policy", "reportsController: {featuresOverride: {tuf: {enabled: true}}}", "featuresOverride.tuf.enabled"),
         ("policy", "features: {deferredLoading: {enabled: false}}", "features.deferredLoading.enabled"),
+        ("policy", "admissionController: {replica: 3}", "'replica' not allowed"),
+        ("policy", "reportsController: {featuresOverride: {backgroundScan: {enable: true}}}", "'enable' not allowed"),
         ("policy", "config: {create: false}", "config.name must name"),
         ("policy", "config: {webhooks: [{}]}", "one object, not a list"),
     ] {
@@ -134,7 +144,7 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
 fn every_container_is_non_root_with_a_read_only_root() -> Result<()> {
     let objects = render("policy", "{}")?;
     let pods: Vec<_> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
-    assert_eq!(pods.len(), 4);
+    assert_eq!(pods.len(), CONTROLLERS.len() + 1);
     for container in pods.iter().flat_map(|pod| pod["containers"].as_array().unwrap()) {
         let context = &container["securityContext"];
         assert_eq!([&context["runAsNonRoot"], &context["readOnlyRootFilesystem"]], [&json!(true); 2], "{container}");

@@ -8,5 +8,8 @@ mod cleanup;
 mod cli;
 mod crds;
 mod examples;
+mod install;
 mod lookups;
+mod monitoring;
+mod pod_security;
 mod reports;

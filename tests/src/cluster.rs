@@ -10,16 +10,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::balancer::Balancer;
-use crate::chart::{Chart, NAMESPACE};
+use crate::chart::{Chart, Container, NAMESPACE};
 use crate::control_plane::{ControlPlane, kubeconfig};
 use crate::endpoint::Endpoint;
 use crate::link::Link;
 use crate::objects::text;
 use crate::sandbox::{end_of_log, free_port};
 use crate::wait::eventually_while;
-use crate::{Audit, Binaries, Controller, Network, Objects, Sandbox, eventually, programs};
+use crate::{Audit, Binaries, CONTROLLERS, Controller, Network, Objects, Sandbox, eventually, programs};
 
-const CONTROLLERS: &[&str] = &["ephor-admission", "ephor-background", "ephor-cleanup", "ephor-reports"];
 const SETTINGS: &[&str] = &["ServiceAccount", "ConfigMap", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
 
 /// It is also the [`Objects`] of the namespace `default`. Dropping it removes every process and file.
@@ -42,10 +41,22 @@ impl Cluster {
         Self::start_with(&Binaries::for_tests())
     }
 
+    /// A control plane that has nothing of the chart yet, for a test that installs it.
+    pub fn start_empty() -> Result<Self> {
+        Self::boot(Sandbox::new()?, Chart::default(), &Binaries::for_tests())
+    }
+
     /// Starts the control plane. No controller runs yet.
     pub fn start_with(binaries: &Binaries) -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let chart = Chart::render(&sandbox)?;
+        let cluster = Self::boot(sandbox, chart, binaries)?;
+        cluster.create_namespace(NAMESPACE)?;
+        cluster.apply_settings()?;
+        Ok(cluster)
+    }
+
+    fn boot(sandbox: Sandbox, chart: Chart, binaries: &Binaries) -> Result<Self> {
         let binaries = programs::build(&sandbox, binaries, CONTROLLERS)?;
         let mut plane = ControlPlane::start(&sandbox)?;
         let objects = Objects::new(plane.api.clone());
@@ -63,10 +74,9 @@ impl Cluster {
             || plane.check_running(),
             || objects.get("ServiceAccount", "default"),
         )?;
-        objects.create_namespace(NAMESPACE)?;
         let (balancer, cleanup_balancer) = (Balancer::start()?, Balancer::start()?);
         let background_link = Link::start(plane.port)?;
-        let cluster = Self {
+        Ok(Self {
             objects,
             plane,
             chart,
@@ -76,9 +86,7 @@ impl Cluster {
             binaries,
             replicas: Mutex::default(),
             sandbox,
-        };
-        cluster.apply_settings()?;
-        Ok(cluster)
+        })
     }
 
     /// Starts one more admission replica, and waits until it is ready and the API server sends it policies to check.
@@ -114,11 +122,17 @@ impl Cluster {
 
     /// Starts a replica of a controller such as `admission` with the chart's flags and then `flags`. Does not wait.
     pub fn launch(&self, controller: &str, flags: &[&str]) -> Result<Controller<'_>> {
+        self.launch_from(self.chart.deployment(controller)?, controller, flags)
+    }
+
+    /// As [`launch`](Self::launch), with the account, flags and environment of a Deployment or a Job.
+    pub fn launch_from(&self, workload: &Value, controller: &str, flags: &[&str]) -> Result<Controller<'_>> {
         let name = format!("{controller}-{:04x}", rand::random::<u16>());
-        let container = self.chart.container(controller, &name)?;
+        let container = Container::of(workload, &name)?;
         let token = self.in_namespace(NAMESPACE).token(&container.account)?;
         let (metrics_port, webhook_port) = (free_port()?, free_port()?);
-        let probes = Endpoint::new("http", metrics_port, None)?;
+        let secure = flags.iter().any(|flag| flag.starts_with("--metricsTLSSecretName="));
+        let probes = Endpoint::new(if secure { "https" } else { "http" }, metrics_port, None)?;
 
         let binary = self.binaries.get(&format!("ephor-{controller}"));
         let mut command = Command::new(binary.with_context(|| format!("ephor-{controller} was not built"))?);
@@ -138,7 +152,7 @@ impl Cluster {
         }
         let daemon = self.sandbox.start(&name, command.args(flags))?;
         self.replicas.lock().push(name.clone());
-        Ok(Controller { name, sandbox: &self.sandbox, command, daemon, probes, webhook_port })
+        Ok(Controller { name, sandbox: &self.sandbox, command, daemon, probes, metrics_port, webhook_port })
     }
 
     /// Breaks or mends the background controller's way to the API server.
@@ -179,6 +193,16 @@ impl Cluster {
 
     pub fn kubectl(&self) -> Result<PathBuf> {
         programs::find_program(&self.sandbox, "kubectl")
+    }
+
+    /// Runs `kubectl` or `helm` as the administrator, and returns what it printed. The error holds all its words.
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Result<String> {
+        let mut command = Command::new(programs::find_program(&self.sandbox, program)?);
+        command.args(arguments).env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.sandbox.path("cache"));
+        let output = self.sandbox.adopt(&mut command).output()?;
+        let (printed, errors) = (String::from_utf8(output.stdout)?, String::from_utf8_lossy(&output.stderr));
+        ensure!(output.status.success(), "{program} {arguments:?} failed: {printed}{errors}");
+        Ok(printed)
     }
 
     /// The end of each controller's log.

@@ -122,6 +122,8 @@ fn api_server_command(sandbox: &Sandbox, port: u16, etcd_url: &str, admin_token:
         "--advertise-address=127.0.0.1",
         // A loopback address cannot be the endpoint of the `kubernetes` Service.
         "--endpoint-reconciler-type=none",
+        // A webhook behind a Service then has no endpoint, and nothing is dialled.
+        "--enable-aggregator-routing",
         "--service-cluster-ip-range=10.96.0.0/24",
         "--service-account-issuer=https://kubernetes.default.svc",
         "--authorization-mode=RBAC",

@@ -17,6 +17,7 @@ pub(crate) const READINESS: &str = "/health/readiness";
 pub struct Controller<'a> {
     /// The name that its Pod would have, and so its identity in a Lease.
     pub name: String,
+    pub metrics_port: u16,
     pub(crate) sandbox: &'a Sandbox,
     pub(crate) command: Command,
     pub(crate) daemon: Daemon,
@@ -37,7 +38,13 @@ impl Controller<'_> {
 
     /// Sends SIGTERM, and fails unless the process then exits cleanly.
     pub fn stop(&mut self) -> Result<()> {
-        let status = self.daemon.terminate()?;
+        self.daemon.terminate()?;
+        self.wait_for_success()
+    }
+
+    /// Fails unless the process exits cleanly.
+    pub fn wait_for_success(&mut self) -> Result<()> {
+        let status = self.daemon.wait()?;
         ensure!(status.success(), "{} ended with {status}", self.name);
         Ok(())
     }

@@ -26,12 +26,13 @@ mod story;
 mod wait;
 
 pub use audit::{Audit, Write};
+pub use chart::helm_template;
 pub use cluster::Cluster;
 pub use controller::Controller;
 pub use endpoint::Reply;
 pub use link::Network;
 pub use objects::{Objects, text};
-pub use programs::{Binaries, cargo, example, find_program, project_root};
-pub use sandbox::Sandbox;
+pub use programs::{Binaries, CONTROLLERS, build, cargo, example, find_program, on_path, project_root};
+pub use sandbox::{Daemon, Sandbox, free_port};
 pub use story::Story;
 pub use wait::eventually;

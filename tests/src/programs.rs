@@ -14,6 +14,8 @@ use crate::Sandbox;
 const PACKAGES: &[&str] =
     &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=4.2.0"];
 
+pub const CONTROLLERS: &[&str] = &["ephor-admission", "ephor-background", "ephor-cleanup", "ephor-reports"];
+
 pub fn project_root() -> &'static Path {
     let tests = Path::new(env!("CARGO_MANIFEST_DIR"));
     tests.parent().unwrap_or(tests)
@@ -48,13 +50,14 @@ pub enum Binaries {
 }
 
 impl Binaries {
-    pub(crate) fn for_tests() -> Self {
+    /// A debug build, unless `EPHOR_BINARIES` names a folder.
+    pub fn for_tests() -> Self {
         env::var_os("EPHOR_BINARIES").map_or(Binaries::DebugBuild, |folder| Binaries::Folder(folder.into()))
     }
 }
 
 /// Builds binaries of the workspace if need be, and says where each is.
-pub(crate) fn build(sandbox: &Sandbox, binaries: &Binaries, names: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
+pub fn build(sandbox: &Sandbox, binaries: &Binaries, names: &[&str]) -> Result<BTreeMap<String, PathBuf>> {
     let profile = match binaries {
         Binaries::DebugBuild => "dev",
         Binaries::ReleaseBuild => "release",
@@ -80,6 +83,11 @@ pub fn find_program(sandbox: &Sandbox, name: &str) -> Result<PathBuf> {
     }
     let prefix = install(sandbox).with_context(|| format!("{name} is neither in KUBEBUILDER_ASSETS nor on PATH"))?;
     Ok(prefix.join("bin").join(name))
+}
+
+/// For a program that is not installed for the user.
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    search("PATH", name)
 }
 
 fn search(variable: &str, name: &str) -> Option<PathBuf> {

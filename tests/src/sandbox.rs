@@ -28,7 +28,7 @@ pub struct Sandbox {
 }
 
 /// A running program whose output goes to a file. Dropping it kills it.
-pub(crate) struct Daemon {
+pub struct Daemon {
     child: Child,
     log: PathBuf,
 }
@@ -55,7 +55,7 @@ impl Sandbox {
     }
 
     /// Runs `command` to its end, and returns what it printed. Its errors go to the terminal.
-    pub(crate) fn output(&self, command: &mut Command) -> Result<String> {
+    pub fn output(&self, command: &mut Command) -> Result<String> {
         let name = command.get_program().display().to_string();
         let output = self.adopt(command).stderr(Stdio::inherit()).output();
         let output = output.with_context(|| format!("failed to run {name}"))?;
@@ -66,7 +66,7 @@ impl Sandbox {
     }
 
     /// Starts `command`, which adds its output to the log called `name`.
-    pub(crate) fn start(&self, name: &str, command: &mut Command) -> Result<Daemon> {
+    pub fn start(&self, name: &str, command: &mut Command) -> Result<Daemon> {
         let log = self.log(name);
         let file = File::options().create(true).append(true).open(&log)?;
         let child = self.adopt(command).stdout(file.try_clone()?).stderr(file).spawn();
@@ -77,11 +77,11 @@ impl Sandbox {
         self.path(&format!("{name}.log"))
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
-    pub(crate) fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.path(name);
         fs::write(&path, text).with_context(|| format!("failed to write {}", path.display()))?;
         Ok(path)
@@ -109,11 +109,14 @@ impl Daemon {
         }
     }
 
-    /// Sends SIGTERM, and waits for the program to exit.
-    pub(crate) fn terminate(&mut self) -> Result<ExitStatus> {
+    /// Sends SIGTERM.
+    pub(crate) fn terminate(&mut self) -> Result<()> {
         self.check_running()?;
-        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
-        eventually("an exit after SIGTERM", || self.child.try_wait()?.context("it still runs"))
+        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+    }
+
+    pub(crate) fn wait(&mut self) -> Result<ExitStatus> {
+        eventually("the process to exit", || self.child.try_wait()?.context("it still runs"))
     }
 
     pub(crate) fn kill(&mut self) {
@@ -135,7 +138,7 @@ pub(crate) fn end_of_log(path: &Path) -> String {
 }
 
 /// A free loopback port, and never the same one twice: its user may not have bound it yet, or may be restarting.
-pub(crate) fn free_port() -> Result<u16> {
+pub fn free_port() -> Result<u16> {
     static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
     let mut given = GIVEN.lock();
     loop {

@@ -3,6 +3,8 @@
 mod bench;
 mod crds;
 mod demo;
+mod images;
+mod manifests;
 mod schemas;
 mod test;
 
@@ -25,6 +27,9 @@ enum Task {
     Test {
         /// Run only the tests whose names contain this
         filter: Option<String>,
+        /// Also run the slow tests, and those that need Prometheus or a registry
+        #[arg(long)]
+        all: bool,
     },
     /// Measure a controller against a throw-away control plane
     Bench(bench::Options),
@@ -36,16 +41,26 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Make an OCI image of each binary in target/images, and push them
+    Images(images::Options),
+    /// Write the chart's values.schema.json, deploy/install.yaml with its checksum, and docs/reference
+    Manifests {
+        /// Write nothing, and fail if a file is stale or missing
+        #[arg(long)]
+        check: bool,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
-        Task::Test { filter } => test::run(filter.as_deref()),
+        Task::Test { filter, all } => test::run(filter.as_deref(), all),
         Task::Bench(options) => bench::run(options),
+        Task::Images(options) => images::run(&options),
         Task::Schemas => schemas::write(project_root()),
         Task::Crds { check: true } => crds::check(project_root()),
         Task::Crds { check: false } => crds::write(project_root()),
+        Task::Manifests { check } => manifests::run(project_root(), check),
     };
     outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -197,9 +197,10 @@ features:
     backgroundScanInterval: 1h
     # Whether scans ignore `config.resourceFilters`.
     skipResourceFilters: true
-  # These two cannot be turned off.
+  # Whether the resource webhooks follow the policies.
   autoUpdateWebhooks:
     enabled: true
+  # It cannot be turned off.
   deferredLoading:
     enabled: true
   # These four have no effect yet. Policies are enforced by the webhooks, whatever they say.
@@ -301,6 +302,23 @@ admissionController:
     metering:
       disabled: false
       port: 8000
+      # `grpc` also pushes the metrics to `collector`, as OTLP.
+      config: prometheus
+      # A host, reached at `metering.port`, or `host:port`.
+      collector: ""
+      # A Secret whose `ca.pem` vouches for the collector. Without one there is no TLS.
+      creds: ""
+      # Serves metrics over TLS, with a certificate that the controller makes and renews.
+      secure: false
+      tlsKeyAlgorithm: RSA
+    # Pushes traces to a collector, as OTLP.
+    tracing:
+      enabled: false
+      address: ~
+      # Unset means 4317.
+      port: ~
+      # A Secret whose `ca.pem` vouches for the collector. Without one there is no TLS.
+      creds: ""
     metricsService:
       create: true
       port: 8000
@@ -315,7 +333,7 @@ admissionController:
       additionalAnnotations: {}
       interval: 30s
       scrapeTimeout: 25s
-      # Scrapes over HTTPS, for a mesh that puts TLS in front of the Pod.
+      # Scrapes over HTTPS, for `metering.secure` or a mesh.
       secure: false
       tlsConfig: {}
       relabelings: []
@@ -345,7 +363,7 @@ admissionController:
         pullPolicy: IfNotPresent
       repository: ephor/ephor-admission
     resources:
-      requests: {cpu: 100m, memory: 128Mi}
+      requests: {cpu: 50m, memory: 32Mi}
       limits: {memory: 384Mi}
     securityContext: &restricted
       runAsNonRoot: true
@@ -417,7 +435,7 @@ reportsController:
     <<: *image
     repository: ephor/ephor-reports
   resources:
-    requests: {cpu: 100m, memory: 64Mi}
+    requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
   securityContext: *restricted
   lifecycle: {}
@@ -458,7 +476,7 @@ backgroundController:
     <<: *image
     repository: ephor/ephor-background
   resources:
-    requests: {cpu: 100m, memory: 64Mi}
+    requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
   securityContext: *restricted
   lifecycle: {}
@@ -476,7 +494,7 @@ cleanupController:
     <<: *image
     repository: ephor/ephor-cleanup
   resources:
-    requests: {cpu: 100m, memory: 64Mi}
+    requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
   securityContext: *restricted
   lifecycle: {}

@@ -1,9 +1,11 @@
 //! `cargo xtask demo`: applies `examples/` to a throw-away cluster, and shows what Ephor makes of them.
 
 mod generation;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Context, Result, ensure};
-use ephor_e2e::{Cluster, eventually, example, text};
+use ephor_e2e::{Cluster, Controller, eventually, example, text};
 use serde_json::Value;
 
 const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
@@ -12,12 +14,8 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     println!("Building Ephor, and starting etcd, an API server and a controller manager");
     let cluster = Cluster::start()?;
     println!("Starting ephor-admission, ephor-reports, ephor-background and ephor-cleanup");
-    let _controllers =
-        (cluster.admission(&[])?, cluster.reports(&[])?, cluster.background(&[])?, cluster.cleanup(&[])?);
-    [show, generation::show, show_cleanup]
-        .iter()
-        .try_for_each(|part| part(&cluster))
-        .inspect_err(|_| eprint!("{}", cluster.logs()))?;
+    let _controllers = start_controllers(&cluster)?;
+    play(&cluster)?;
     if keep {
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
@@ -27,6 +25,15 @@ pub(crate) fn run(keep: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn start_controllers(cluster: &Cluster) -> Result<[Controller<'_>; 4]> {
+    Ok([cluster.admission(&[])?, cluster.reports(&[])?, cluster.background(&[])?, cluster.cleanup(&[])?])
+}
+
+fn play(cluster: &Cluster) -> Result<()> {
+    let played = [show, generation::show, show_cleanup].iter().try_for_each(|part| part(cluster));
+    played.inspect_err(|_| eprint!("{}", cluster.logs()))
 }
 
 fn show(cluster: &Cluster) -> Result<()> {

@@ -23,11 +23,11 @@ groups:
         annotations:
           summary: The webhook certificate of {{ $labels.job }} expires within a week, and nothing has renewed it.
       - alert: KyvernoPolicyNotReady
-        expr: max by (policy_name) (kyverno_policy_rule_info_total{namespace="NAMESPACE", status_ready="false"}) > 0
+        expr: min by (policy_kind, policy_namespace, policy_name) (ephor_policy_ready{namespace="NAMESPACE"}) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The policy {{ $labels.policy_name }} is not ready. Its status says why.
+          summary: The {{ $labels.policy_kind }} {{ $labels.policy_name }} is not ready. Its status says why.
       - alert: KyvernoReportsStale
         expr: >-
           max by (resource) (ephor_reports_forbidden_resources{namespace="NAMESPACE"}) > 0

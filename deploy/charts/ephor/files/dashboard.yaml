@@ -51,6 +51,14 @@
   unit: s
   queries:
     "{{queue}}": max by (queue) (ephor_reports_backlog_oldest_seconds{namespace="NAMESPACE"})
+- title: Background work
+  unit: ops
+  queries:
+    "{{cause}} {{result}}": sum by (cause, result) (rate(ephor_background_jobs_total{namespace="NAMESPACE"}[$__rate_interval]))
+- title: Runs of policies that delete
+  unit: ops
+  queries:
+    "{{outcome}}": sum by (outcome) (rate(ephor_cleanup_runs_total{namespace="NAMESPACE"}[$__rate_interval]))
 - title: Leaders
   unit: short
   queries:

@@ -93,15 +93,6 @@
   values:
     apiCallToken: {audience: kyverno-svc.kyverno.io, expirationSeconds: 3600}
 
-- advice: OpenTelemetry export and metrics over TLS are not built yet; scrape metering.port with Prometheus
-  values:
-    "*.tracing": {enabled: false}
-    "*.metering.config": prometheus
-    "*.metering.secure": false
-    "*.metering.tlsKeyAlgorithm": RSA
-    "*.metering.collector": ""
-    "*.metering.creds": ""
-
 - advice: image registries and signatures are not built yet
   values:
     features.tuf: {enabled: false}

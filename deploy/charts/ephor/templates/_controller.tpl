@@ -33,6 +33,7 @@ What every controller has. A controller's own file starts a dict with `root` and
 {{- define "ephor.controller" }}
 {{- $_ := set . "ports" (append .ports (dict "name" "metrics-port" "containerPort" .values.metering.port "protocol" "TCP")) }}
 {{- if (.values.certManager).enabled }}{{ $_ := set .flags "disableCertManagerController" true }}{{ end }}
+{{- include "ephor.telemetry" . }}
 {{- include "ephor.deployment" . }}
 {{- if .values.rbac.create }}{{ include "ephor.rbac" . }}{{ end }}
 {{- if .values.metricsService.create }}

@@ -13,7 +13,7 @@
   (list "Job" (printf "%s-hook-pre-delete" $fullname))
   (list "Pod" (printf "%s-hook-pre-delete-*" $fullname))
 }}
-{{- range list "admission-controller" "cleanup-controller" "reports-controller" }}
+{{- range list "admission-controller" "background-controller" "cleanup-controller" "reports-controller" }}
 {{- $c := dict "root" $ "component" . }}
 {{- include "ephor.describe" $c }}
 {{- range list "" ":core" ":additional" }} [ClusterRole,*,{{ $c.role }}{{ . }}]{{ end }} [ClusterRoleBinding,*,{{ $c.role }}]

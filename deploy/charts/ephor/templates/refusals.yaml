@@ -37,16 +37,11 @@
 {{- end }}
 {{- end }}
 
-{{- range $feature, $advice := dict
-  "deferredLoading" "data is always fetched when it is first used"
-  "autoUpdateWebhooks" "webhooks always follow the policies"
-}}
-{{- $places := dict "features" $.Values.features }}
+{{- $places := dict "features" .Values.features }}
 {{- range $controllers }}{{ $_ := set $places (printf "%s.featuresOverride" .) (index $.Values .).featuresOverride }}{{ end }}
 {{- range $place, $features := $places }}
-{{- if not (dig $feature "enabled" true ($features | default dict)) }}
-{{- $refusals = append $refusals (printf "%s.%s.enabled: %s" $place $feature $advice) }}
-{{- end }}
+{{- if not (dig "deferredLoading" "enabled" true ($features | default dict)) }}
+{{- $refusals = append $refusals (printf "%s.deferredLoading.enabled: data is always fetched when it is first used" $place) }}
 {{- end }}
 {{- end }}
 
