@@ -13,3 +13,4 @@ mod lookups;
 mod monitoring;
 mod pod_security;
 mod reports;
+mod synchronization;
