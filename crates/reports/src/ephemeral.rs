@@ -19,6 +19,7 @@ use tokio::time::sleep;
 
 use crate::backlog::Queue;
 use crate::controller::Controller;
+use crate::pending::{Arrival, Pending};
 use crate::plan::Plan;
 use crate::store::{MANAGED, ReportApi};
 use crate::work::{Inboxes, Subject, Work};
@@ -36,6 +37,7 @@ pub(crate) struct Merger {
     inboxes: Inboxes,
     /// Each call to the API server takes a connection.
     calls: Semaphore,
+    pending: Pending,
 }
 
 enum Progress {
@@ -48,7 +50,7 @@ enum Progress {
 impl Merger {
     pub(crate) fn new(controller: Arc<Controller>, plans: watch::Receiver<Arc<Plan>>, inboxes: Inboxes) -> Arc<Self> {
         let calls = Semaphore::new(controller.flags.aggregation_workers.get().into());
-        Arc::new(Merger { controller, plans, inboxes, calls })
+        Arc::new(Merger { controller, plans, inboxes, calls, pending: Pending::default() })
     }
 
     pub(crate) async fn follow(self: Arc<Self>, namespaced: bool) {
@@ -70,58 +72,69 @@ impl Merger {
         let Change::Applied(report) = change else { return };
         let (_waiting, mut pause) = (Queue::Ephemeral.join(), FIRST_PAUSE);
         let created: Timestamp = report.root().text_at(&["metadata", "creationTimestamp"]).parse().unwrap_or_default();
+        let (subject, results) = read(report.root());
+        let arrival = Arrival::of(report.root());
+        let from_admission = report.root().text_at(&["metadata", "labels", "audit.kyverno.io/source"]) == "admission";
+        let flags = &self.controller.flags;
+        if !subject.name.is_empty() && flags.aggregate_reports && (flags.admission_reports || !from_admission) {
+            self.pending.add(&subject, &arrival, results);
+        }
         loop {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
             let (_turn, is_patient) = (self.calls.acquire().await, pause < LONGEST_PAUSE);
-            let finished = match self.attempt(report.root(), is_patient).await {
+            let finished = match self.attempt(&subject, &arrival, is_patient).await {
                 Progress::Done => true,
                 Progress::NoObjectYet => Timestamp::now().duration_since(created) > LONGEST_WAIT,
                 Progress::TryAgain => false,
             };
-            if finished && self.delete(source, &report).await {
-                return;
+            if finished {
+                self.pending.remove(&subject, std::slice::from_ref(&arrival));
+                if self.delete(source, &report).await {
+                    return;
+                }
             }
         }
     }
 
     /// A policy or a kind that admission already knows reaches the plan a moment later, which a patient caller awaits.
-    async fn attempt(&self, report: Json<'_>, is_patient: bool) -> Progress {
-        let (flags, (mut subject, mut results)) = (&self.controller.flags, read(report));
-        let from_admission = report.text_at(&["metadata", "labels", "audit.kyverno.io/source"]) == "admission";
-        if subject.name.is_empty() || !flags.aggregate_reports || (from_admission && !flags.admission_reports) {
-            return Progress::Done;
-        }
+    async fn attempt(&self, subject: &Subject, arrival: &Arrival, is_patient: bool) -> Progress {
+        let Some(own) = self.pending.get(subject, arrival) else { return Progress::Done };
         let plan = Arc::clone(&self.plans.borrow());
-        if is_patient && self.controller.policies.current().is_none_or(|newest| !Arc::ptr_eq(&newest, &plan.policies)) {
+        let is_newest = self.controller.policies.current().is_some_and(|newest| Arc::ptr_eq(&newest, &plan.policies));
+        if is_patient && !(is_newest && own.iter().all(|result| plan.has_policy_of(result))) {
             return Progress::TryAgain;
         }
-        let Some(object_type) = plan.type_of(&subject) else {
+        let Some(object_type) = plan.type_of(subject) else {
             if !is_patient {
                 return Progress::NoObjectYet;
             }
             self.controller.rediscover.notify_one();
             return Progress::TryAgain;
         };
-        results.retain(|result| plan.keeps(result, object_type));
-        if results.is_empty() {
+        if !own.iter().any(|result| plan.keeps(result, object_type)) {
             return Progress::Done;
         }
 
         let source = object_type.preferred.source().within(&subject.namespace).metadata_only();
-        match source.get(self.controller.process.client(), &subject.name).await {
+        let uid: Box<str> = match source.get(self.controller.process.client(), &subject.name).await {
             Ok(Some(object)) => match object.root().text_at(&["metadata", "uid"]) {
                 // A mutation comes before the object has a UID.
-                uid if subject.uid.is_empty() || *subject.uid == *uid => subject.uid = uid.into(),
+                uid if subject.uid.is_empty() || *subject.uid == *uid => uid.into(),
                 _ => return Progress::NoObjectYet,
             },
             Ok(None) => return Progress::NoObjectYet,
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 405) => return Progress::Done,
             Err(_) => return Progress::TryAgain,
+        };
+        let Some((arrivals, results)) = self.pending.latest(subject) else { return Progress::Done };
+        let (inbox, (stored, is_stored)) = (self.inboxes.of(&uid), oneshot::channel());
+        inbox.send(Work::Merge { subject: Subject { uid, ..subject.clone() }, results, stored }).await;
+        if is_stored.await != Ok(true) {
+            return Progress::TryAgain;
         }
-        let (stored, is_stored) = oneshot::channel();
-        self.inboxes.of(&subject.uid).send(Work::Merge { subject, results, stored }).await;
-        if is_stored.await == Ok(true) { Progress::Done } else { Progress::TryAgain }
+        self.pending.remove(subject, &arrivals);
+        Progress::Done
     }
 
     async fn delete(&self, source: &Source, report: &Document) -> bool {

@@ -8,7 +8,7 @@ use ephor_json::Document;
 use ephor_runtime::discovery::Resource;
 use ephor_runtime::events::{Event, Reason, Reference};
 use ephor_runtime::metrics::Metric;
-use ephor_runtime::watch::Change;
+use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -87,7 +87,7 @@ impl Rescans {
 impl Follower {
     async fn run(self, first_list: Ticket) {
         let Some(resource) = self.object_type.scanned.first() else { return };
-        let watch = || resource.source().watch(self.controller.process.client());
+        let watch = || paged(resource).watch(self.controller.process.client());
         let listed = || Listed::Objects(Arc::clone(&self.object_type));
         let (mut changes, mut listing, mut begun) = (watch(), true, false);
         let (mut awaited, mut refusal) = (vec![first_list], None::<Refusal>);
@@ -147,7 +147,7 @@ impl Follower {
 
     /// The watch of the whole cluster waits meanwhile, and then brings whatever has changed since.
     async fn list_within(&self, resource: &Resource, namespace: &str) {
-        let mut changes = resource.source().within(namespace).watch(self.controller.process.client());
+        let mut changes = paged(resource).within(namespace).watch(self.controller.process.client());
         while let Some(change) = changes.next().await {
             match change {
                 Change::Applied(object) => self.hand_out(object, true).await,
@@ -179,6 +179,11 @@ impl Follower {
     }
 }
 
+/// Pods are many and small. Most other types may hold a Helm release, a schema or a bill of materials in one object.
+fn paged(resource: &Resource) -> Source {
+    resource.source().in_pages_of(if resource.plural == "pods" { 100 } else { 20 })
+}
+
 /// A type that may not be read. It shows in a metric for as long as this lives.
 struct Refusal {
     resource: String,
@@ -198,7 +203,7 @@ pub(crate) async fn reports(
     inboxes: Inboxes,
     listed: oneshot::Sender<()>,
 ) {
-    let source = controller.flags.report_api().source(namespaced).labelled(store::MANAGED);
+    let source = controller.flags.report_api().source(namespaced).labelled(store::MANAGED).in_pages_of(100);
     let (mut changes, mut listed) = (source.watch(controller.process.client()), Some(listed));
     while let Some(change) = changes.next().await {
         match change {

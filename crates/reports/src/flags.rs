@@ -33,10 +33,10 @@ pub(crate) struct Flags {
     /// Report on objects that the ConfigMap's resourceFilters hide from admission
     #[arg(long, default_value = "true")]
     pub(crate) skip_resource_filters: bool,
-    /// Merge the results that only admission can know into reports
+    /// Report on objects as they are written, also with the results that only admission can know
     #[arg(long, default_value = "true")]
     pub(crate) admission_reports: bool,
-    /// Store the results of scans; without it they give only events and metrics
+    /// Store what scans find in objects that are older than the policy; without it, that gives only events and metrics
     #[arg(long, default_value = "true")]
     pub(crate) policy_reports: bool,
     /// Write reports at all

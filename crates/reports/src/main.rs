@@ -11,6 +11,7 @@ mod ephemeral;
 mod events;
 mod feeds;
 mod flags;
+mod pending;
 mod plan;
 mod planner;
 mod results;

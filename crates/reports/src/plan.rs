@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use ephor_api::report::PolicyResult;
+use ephor_json::Json;
 use ephor_policy::{ActivePolicy, Policy, PolicySet, ResourceType};
 use ephor_runtime::discovery::Resource;
 use jiff::Timestamp;
@@ -83,8 +84,13 @@ impl Plan {
         named.any(|active| versions().all(|version| active.keeps(result, version)))
     }
 
-    /// Whether a policy that scans this type was there at this time.
-    pub(crate) fn scanned_at(&self, object_type: &ObjectType, time: Timestamp) -> bool {
+    pub(crate) fn has_policy_of(&self, result: &PolicyResult) -> bool {
+        self.reported.contains_key(&result.policy)
+    }
+
+    /// Whether a policy that scans this type was there when the object was last written.
+    pub(crate) fn has_admitted(&self, object_type: &ObjectType, object: Json<'_>) -> bool {
+        let time = last_written(object);
         self.scanning(object_type).any(|active| active.policy().created().is_none_or(|created| created <= time))
     }
 
@@ -103,6 +109,15 @@ impl Plan {
         let all = self.policies.policies().iter().map(Arc::as_ref);
         all.filter(|active| object_type.version_for(active.policy()).is_some())
     }
+}
+
+/// When the object was created or last edited. Status does not count.
+fn last_written(object: Json<'_>) -> Timestamp {
+    let managers = object.at(&["metadata", "managedFields"]).and_then(Json::as_array).unwrap_or_default();
+    let edits = managers.iter().filter(|manager| manager.text_at(&["subresource"]) != "status");
+    let times =
+        edits.map(|manager| manager.text_at(&["time"])).chain([object.text_at(&["metadata", "creationTimestamp"])]);
+    times.filter_map(|time| time.parse().ok()).max().unwrap_or_default()
 }
 
 /// An unchanged policy or exception keeps its allocation from one snapshot to the next.

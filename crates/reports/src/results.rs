@@ -61,19 +61,19 @@ fn key(result: &PolicyResult) -> (&str, &str, &str) {
 }
 
 /// What a later result replaces. The `rule` of a CEL policy's result only says which step decided.
-fn place(result: &PolicyResult) -> (&str, &str, &str) {
+pub(crate) fn place(result: &PolicyResult) -> (&str, &str, &str) {
     let is_classic = result.source == PolicyKind::ClusterPolicy.report_source();
     (&result.policy, if is_classic { &result.rule } else { "" }, &result.source)
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use ephor_api::report::Timestamp;
 
     use super::*;
 
     /// Words of the form `<policy>:<message>@<second>`. Policies in capitals report from admission.
-    fn results(words: &str) -> Vec<PolicyResult> {
+    pub(crate) fn results(words: &str) -> Vec<PolicyResult> {
         let result = |word: &str| {
             let [policy, message, seconds] = word.split([':', '@']).collect::<Vec<_>>()[..] else { panic!("{word}") };
             let timestamp = Some(Timestamp { seconds: seconds.parse().unwrap(), nanos: 0 });

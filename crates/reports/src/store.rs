@@ -77,7 +77,8 @@ impl Store<'_> {
 
     /// Creates the report, or replaces `stored` unless that has changed since. Gives the new resource version.
     pub(crate) async fn write(&self, results: &[PolicyResult], stored: Option<&PolicyReport>) -> kube::Result<String> {
-        let (options, requests) = (PostParams::default(), self.source().requests());
+        let options = PostParams { field_manager: Some(env!("CARGO_PKG_NAME").into()), dry_run: false };
+        let requests = self.source().requests();
         let body = self.body(results, stored.map(|stored| &stored.metadata)).map_err(kube::Error::SerdeError)?;
         let request = match stored {
             Some(_) => requests.replace(&self.subject.uid, &options, body),

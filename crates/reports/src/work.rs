@@ -59,7 +59,7 @@ pub(crate) enum Listed {
 }
 
 /// The object that a report is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Subject {
     pub(crate) api_version: Box<str>,
     pub(crate) kind: Box<str>,
@@ -87,6 +87,11 @@ impl Subject {
     pub(crate) fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
+}
+
+/// The resource version. Zero if it is no number, which makes every event count as news.
+pub(crate) fn version(object: Json<'_>) -> u64 {
+    object.text_at(&["metadata", "resourceVersion"]).parse().unwrap_or(0)
 }
 
 #[derive(Clone)]

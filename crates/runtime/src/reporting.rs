@@ -6,6 +6,9 @@ use ephor_policy::{Policy, Request, RuleResult, Stage};
 
 use crate::redact::without_secret_data;
 
+/// A message may quote a whole object, and a report that etcd refuses would hide every other result.
+const LONGEST_TEXT: usize = 32 << 10;
+
 /// Which results reach the reports.
 #[derive(Args, Clone, Debug)]
 #[command(rename_all = "camelCase", about = None, long_about = None)]
@@ -44,6 +47,7 @@ impl ReportingFlags {
             if let std::borrow::Cow::Owned(withheld) = without_secret_data(request, text) {
                 *text = withheld;
             }
+            text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         }
         Some(entry)
     }

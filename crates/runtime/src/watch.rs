@@ -75,6 +75,12 @@ impl Source {
         Source { selection: self.selection.labels(selector), ..self }
     }
 
+    /// A whole page is held in memory, so large objects call for small pages.
+    #[must_use]
+    pub fn in_pages_of(self, objects: u32) -> Self {
+        Source { selection: self.selection.page_size(objects), ..self }
+    }
+
     /// The API server leaves out all but `metadata`.
     #[must_use]
     pub fn metadata_only(self) -> Self {

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use ephor_api::report::PolicyReport;
 use ephor_json::Json;
-use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -17,7 +16,7 @@ use self::reconcile::{Known, content_digest, describe};
 use crate::controller::Controller;
 use crate::plan::Plan;
 use crate::results::Digest;
-use crate::work::{Notice, Subject, Work};
+use crate::work::{Notice, Subject, Work, version};
 
 /// When an object is deleted, its report usually goes before we hear of the object.
 const AFTER_DELETION: Duration = Duration::from_secs(1);
@@ -89,15 +88,14 @@ impl Worker {
         if subject.uid.is_empty() {
             return false;
         }
-        if listed {
-            let is_new = |object_type| plan.scanned_at(object_type, last_written(object));
-            return self.controller.flags.background_scan
-                || entry.is_some()
-                || plan.type_of(subject).map(Arc::as_ref).is_some_and(is_new);
-        }
+        let Some(entry) = entry else {
+            let flags = &self.controller.flags;
+            let is_admitted = |object_type| flags.admission_reports && plan.has_admitted(object_type, object);
+            return flags.background_scan || plan.type_of(subject).map(Arc::as_ref).is_some_and(is_admitted);
+        };
         // Status changes all the time, and is not worth a call to the outside each time.
-        let costly = entry.and_then(|entry| entry.scanned.as_ref()?.costly_content);
-        costly.is_none_or(|content| content != content_digest(object))
+        let costly = entry.scanned.as_ref().and_then(|scanned| scanned.costly_content);
+        listed || costly.is_none_or(|content| content != content_digest(object))
     }
 
     fn report_seen(&mut self, report: Json<'_>, first_list: bool) {
@@ -150,18 +148,4 @@ impl Worker {
             }
         });
     }
-}
-
-/// When the object was created or last edited. Status does not count.
-fn last_written(object: Json<'_>) -> Timestamp {
-    let managers = object.at(&["metadata", "managedFields"]).and_then(Json::as_array).unwrap_or_default();
-    let edits = managers.iter().filter(|manager| manager.text_at(&["subresource"]) != "status");
-    let times =
-        edits.map(|manager| manager.text_at(&["time"])).chain([object.text_at(&["metadata", "creationTimestamp"])]);
-    times.filter_map(|time| time.parse().ok()).max().unwrap_or_default()
-}
-
-/// Zero if it is no number, which makes every event count as news.
-fn version(object: Json<'_>) -> u64 {
-    object.text_at(&["metadata", "resourceVersion"]).parse().unwrap_or(0)
 }

@@ -107,7 +107,10 @@ impl Worker {
         };
         let differs = self.ledger.record(subject, scanned) != results;
         let terminating = object.at(&["metadata", "deletionTimestamp"]).is_some();
-        let stores_scans = controller.flags.policy_reports && controller.flags.aggregate_reports;
+        // Admission leaves to scans what they can find, so a scan also stands in for its reports.
+        let (flags, has_report) = (&controller.flags, self.ledger.entry(subject).stored.is_some());
+        let stands_in = || flags.admission_reports && (has_report || plan.has_admitted(object_type, object));
+        let stores_scans = flags.aggregate_reports && ((flags.background_scan && flags.policy_reports) || stands_in());
         let update = Update {
             scanned: if stores_scans { &scan.results } else { &[] },
             admitted,
