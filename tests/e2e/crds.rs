@@ -1,13 +1,15 @@
 //! What the API server does with the CRDs alone.
 
 use anyhow::Result;
-use ephor_e2e::Story;
-use serde_json::json;
+use ephor_e2e::{Story, text};
+use serde_json::{Value, json};
 
 #[test]
 fn the_api_server_serves_every_kind_and_defaults_a_policy() -> Result<()> {
     let cluster = Story::begin()?;
-    assert_eq!(cluster.list("CustomResourceDefinition")?.len(), 22);
+    let is_kyvernos =
+        |crd: &&Value| ["kyverno.io", "wgpolicyk8s.io"].iter().any(|end| text(crd, "/spec/group").ends_with(end));
+    assert_eq!(cluster.list("CustomResourceDefinition")?.iter().filter(is_kyvernos).count(), 22);
 
     let policy = "
 apiVersion: kyverno.io/v1

@@ -1,5 +1,9 @@
 //! Reports stay true as objects, policies and what they look up change.
 
+mod admitted;
+mod random;
+mod settings;
+
 use anyhow::{Result, ensure};
 use ephor_e2e::{Controller, Objects, Story, eventually, text};
 use serde_json::{Value, json};
@@ -42,16 +46,25 @@ fn reported(objects: &Objects, object: &Value, expected: &str) -> Result<Value> 
     })
 }
 
-fn report_writes(controller: &Controller<'_>) -> Result<f64> {
+/// How many requests of these kinds the controller has made on reports.
+fn report_requests(controller: &Controller<'_>, operations: &[&str]) -> Result<f64> {
     let metrics = controller.metrics()?;
-    let is_write = |line: &&str| {
+    let counts = |line: &&str| {
         line.starts_with("kyverno_client_queries_total")
             && line.contains("policyreports")
-            && ["create", "replace", "delete"].iter().any(|operation| line.contains(&format!("\"{operation}\"")))
+            && operations.iter().any(|operation| line.contains(&format!("\"{operation}\"")))
     };
-    Ok(metrics.lines().filter(is_write).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    Ok(metrics.lines().filter(counts).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
 }
 
+fn backlog(controller: &Controller<'_>, queue: &str, size: usize) -> Result<()> {
+    eventually(&format!("a backlog of {size} in {queue}"), || {
+        ensure!(controller.metrics()?.contains(&format!("ephor_reports_backlog{{queue=\"{queue}\"}} {size}\n")));
+        Ok(())
+    })
+}
+
+const NO_SCANS: &str = "evaluation: {background: {enabled: false}}";
 const SMALL: &str = "object.data.size == 'small'";
 
 #[test]
@@ -124,20 +137,27 @@ fn a_report_follows_what_its_policy_looks_up() -> Result<()> {
 fn a_restart_rewrites_only_what_changed_meanwhile() -> Result<()> {
     let cluster = Story::begin()?;
     let namespace = cluster.scratch_namespace()?;
-    let mut reports = cluster.reports(&[])?;
     cluster.apply(&policy("small", "configmaps", SMALL, ""))?;
     let objects: Vec<Value> =
-        (0..20).map(|n| audited(&namespace, &format!("a{n:02}"), "large")).collect::<Result<_>>()?;
+        (0..50).map(|n| audited(&namespace, &format!("a{n:02}"), "large")).collect::<Result<_>>()?;
+    let mut reports = cluster.reports(&[])?;
     for object in &objects {
         reported(&cluster, object, "small=fail")?;
     }
+    let named = eventually("events on the first violators", || {
+        let named = namespace.list("Event.events.k8s.io")?.len();
+        ensure!(named >= 20);
+        Ok(named)
+    })?;
+    assert!(named < 40, "{named} of 50 violations have an event of their own");
 
     reports.stop()?;
-    // It is the last of the list, so the others have been looked at once its report is right.
-    audited(&namespace, "a19", "small")?;
+    audited(&namespace, "a49", "small")?;
     reports.restart()?;
-    reported(&cluster, &objects[19], "small=pass")?;
-    assert_eq!(report_writes(&reports)?, 1.0);
+    reported(&cluster, &objects[49], "small=pass")?;
+    backlog(&reports, "lists", 0)?;
+    backlog(&reports, "objects", 0)?;
+    assert_eq!(report_requests(&reports, &["create", "replace", "delete"])?, 1.0);
     Ok(())
 }
 
@@ -160,32 +180,6 @@ fn an_edited_or_deleted_report_is_mended() -> Result<()> {
 }
 
 #[test]
-fn what_only_admission_knows_is_merged_and_survives_scans() -> Result<()> {
-    let cluster = Story::begin()?;
-    let namespace = cluster.scratch_namespace()?;
-    let (_admission, _reports) = (cluster.admission(&[])?, cluster.reports(&[])?);
-    let admission_only = "evaluation: {background: {enabled: false}}";
-    cluster.install(&policy("requester", "configmaps", "request.userInfo.username == 'nobody'", admission_only))?;
-    let mut attempts = 0..;
-    // The API server takes a moment to start calling a new webhook.
-    let object = eventually("a report from admission", || {
-        audited(&namespace, &format!("a{}", attempts.next().unwrap()), "small")?;
-        let report = namespace.list("PolicyReport")?.pop().unwrap_or_default();
-        namespace.get("ConfigMap", report["scope"]["name"].as_str().unwrap_or("none"))
-    })?;
-    reported(&cluster, &object, "requester=fail")?;
-    eventually("ephemeral reports to go", || {
-        ensure!(namespace.list("EphemeralReport")?.is_empty());
-        Ok(())
-    })?;
-
-    cluster.install(&policy("small", "configmaps", SMALL, ""))?;
-    reported(&cluster, &object, "requester=fail small=pass")?;
-    cluster.delete("ValidatingPolicy", "requester")?.assert_accepted()?;
-    reported(&cluster, &object, "small=pass").map(drop)
-}
-
-#[test]
 fn a_kind_that_may_not_be_listed_is_named_and_holds_nothing_up() -> Result<()> {
     let cluster = Story::begin()?;
     let reports = cluster.reports(&[])?;
@@ -201,4 +195,88 @@ fn a_kind_that_may_not_be_listed_is_named_and_holds_nothing_up() -> Result<()> {
         );
         Ok(())
     })
+}
+
+#[test]
+fn a_kind_is_followed_as_its_crd_comes_and_goes() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    let _reports = cluster.reports(&[])?;
+    cluster.apply(
+        &policy("any", "configmaps, widgets", "true", "").replace(r#"apiGroups: [""]"#, r#"apiGroups: ["*"]"#),
+    )?;
+    reported(&cluster, &audited(&namespace, "a", "small")?, "any=pass")?;
+
+    let definition = r#"
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: widgets, labels: {rbac.kyverno.io/aggregate-to-reports-controller: "true"}}
+rules: [{apiGroups: [example.com], resources: [widgets], verbs: [get, list, watch]}]
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+"#;
+    let widget = r#"{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, labels: {audited: "yes"}}}"#;
+    for _ in 0..2 {
+        cluster.apply(definition)?;
+        let widget = eventually("the kind to be served", || namespace.apply(widget))?.remove(0);
+        reported(&cluster, &widget, "any=pass")?;
+        cluster.delete("CustomResourceDefinition", "widgets.example.com")?.assert_accepted()?;
+        eventually("the CRD to go", || {
+            ensure!(cluster.get("CustomResourceDefinition", "widgets.example.com").is_err());
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn an_annotation_on_the_policy_or_the_object_forces_a_scan() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    let _reports = cluster.reports(&[])?;
+    let unwatched = "size(resource.List('v1', 'limitranges', object.metadata.namespace).items) > 0";
+    cluster.apply(&policy("limited", "configmaps", unwatched, ""))?;
+    let (object, reconcile) =
+        (audited(&namespace, "a", "small")?, "metadata: {annotations: {kyverno.io/reconcile: now}}");
+    reported(&cluster, &object, "limited=fail")?;
+
+    namespace.apply("{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: []}}")?;
+    cluster.patch("ValidatingPolicy", "limited", reconcile)?.assert_accepted()?;
+    reported(&cluster, &object, "limited=pass")?;
+    namespace.delete("LimitRange", "l")?.assert_accepted()?;
+    namespace.patch("ConfigMap", "a", reconcile)?.assert_accepted()?;
+    reported(&cluster, &object, "limited=fail").map(drop)
+}
+
+#[test]
+fn kyvernos_reports_are_adopted_and_written_only_if_they_are_wrong() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    cluster.apply(&policy("small", "configmaps", SMALL, ""))?;
+    let (right, wrong) = (audited(&namespace, "right", "small")?, audited(&namespace, "wrong", "large")?);
+    let [right_before, wrong_before] = [&right, &wrong].map(|object| {
+        let (name, uid) = (text(object, "/metadata/name"), text(object, "/metadata/uid"));
+        let owner = format!("apiVersion: v1, kind: ConfigMap, name: {name}, uid: {uid}");
+        namespace.apply(&format!(
+            "{{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, scope: {{{owner}, namespace: {}}}, \
+              metadata: {{name: {uid}, labels: {{app.kubernetes.io/managed-by: kyverno}}, ownerReferences: [{{{owner}}}]}}, \
+              summary: {{pass: 1, fail: 0, warn: 0, error: 0, skip: 0}}, \
+              results: [{{policy: small, result: pass, message: success, scored: true, source: KyvernoValidatingPolicy, \
+                properties: {{process: background scan}}, timestamp: {{seconds: 1, nanos: 0}}}}]}}",
+            namespace.namespace
+        ))
+    });
+    let reports = cluster.reports(&[])?;
+    assert_eq!(reported(&cluster, &wrong, "small=fail")?["metadata"]["uid"], wrong_before?[0]["metadata"]["uid"]);
+    backlog(&reports, "lists", 0)?;
+    backlog(&reports, "objects", 0)?;
+    assert_eq!(cluster.report_on(&right)?, right_before?[0]);
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
+use rustix::process::Signal;
 
 use crate::endpoint::{Endpoint, Reply};
 use crate::sandbox::{Daemon, Sandbox};
@@ -47,6 +48,12 @@ impl Controller<'_> {
         let status = self.daemon.wait()?;
         ensure!(status.success(), "{} ended with {status}", self.name);
         Ok(())
+    }
+
+    /// Suspends the process for as long as `meanwhile` runs.
+    pub fn freeze(&self, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.daemon.signal(Signal::STOP)?;
+        meanwhile().and(self.daemon.signal(Signal::CONT))
     }
 
     /// Sends SIGKILL.

@@ -112,11 +112,15 @@ impl Daemon {
     /// Sends SIGTERM.
     pub(crate) fn terminate(&mut self) -> Result<()> {
         self.check_running()?;
-        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+        self.signal(Signal::TERM)
     }
 
     pub(crate) fn wait(&mut self) -> Result<ExitStatus> {
         eventually("the process to exit", || self.child.try_wait()?.context("it still runs"))
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
     pub(crate) fn kill(&mut self) {
