@@ -129,6 +129,10 @@ impl Occasion {
                 _ => {}
             }
         }
+        // If the API server is away, that is no fault of the rule, and this says so.
+        if inquiry.answers().iter().any(|(_, answer)| answer.is_err()) {
+            term.cluster.get(&rule.key.policy).await?;
+        }
         Ok(finding)
     }
 }
@@ -140,6 +144,11 @@ impl Finding<'_> {
     }
 
     pub(crate) fn fault(&self, result: &RuleResult<'_>) -> Option<Fault> {
-        matches!(result.outcome, Outcome::Error | Outcome::Fail).then(|| Fault::new(self.outlook, &*result.message))
+        matches!(result.outcome, Outcome::Error | Outcome::Fail).then(|| {
+            // An expression only complains of a null.
+            let missing = result.missing_sources.iter().map(ToString::to_string);
+            let unsaid = missing.filter(|missing| !result.message.contains(missing));
+            Fault::new(self.outlook, unsaid.fold(result.message.to_string(), |text, it| format!("{text}; {it}")))
+        })
     }
 }

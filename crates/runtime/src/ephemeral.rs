@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
 
 use ephor_api::report::{ClusterEphemeralReport, EphemeralReport, EphemeralReportSpec, PolicyResult, Summary};
 use ephor_formats::names::is_label_value;
@@ -15,6 +16,8 @@ use crate::watch::Source;
 use crate::{Causes, Mirror, Process};
 
 const SOURCE: &str = "audit.kyverno.io/source";
+/// They outlast an outage of some 25 seconds.
+const MOST_TRIES: u32 = 8;
 
 static OFFERED: LazyLock<Metric> =
     LazyLock::new(|| Metric::counter("kyverno_breaker_total", "Reports that were to be written.", &["circuit_name"]));
@@ -68,12 +71,15 @@ impl Ephemeral {
             if report.subject.namespace.is_empty() { cluster } else { namespaced.within(&report.subject.namespace) };
         let (metadata, spec) = report.parts(self.source);
         let object = DynamicObject { metadata, ..source.new_object("").data(json!({"spec": spec})) };
-        match source.api(self.process.client()).create(&PostParams::default(), &object).await {
-            Ok(_) => OFFERED.add(&[self.circuit], 1.0),
-            Err(error) => {
+        let (api, options) = (source.api(self.process.client()), PostParams::default());
+        for attempt in 1..=MOST_TRIES {
+            let Err(error) = api.create(&options, &object).await else { return OFFERED.add(&[self.circuit], 1.0) };
+            let is_refusal = matches!(&error, kube::Error::Api(status) if status.code < 500 && status.code != 429);
+            if is_refusal || attempt == MOST_TRIES {
                 tracing::warn!(error = %Causes(&error), "failed to write a report");
-                self.count_dropped();
+                return self.count_dropped();
             }
+            tokio::time::sleep(Duration::from_millis(100) * (1 << attempt)).await;
         }
     }
 
