@@ -60,16 +60,26 @@ pub(super) fn marked(desired: &Desired, key: &RuleKey, trigger: Json<'_>) -> Doc
     }
     let marks: Vec<_> = marks.into_iter().map(|(key, value)| (format!("{PREFIX}{key}"), label_value(value))).collect();
     // A source may itself be generated.
-    let own = map(object, "labels").iter().filter(|(key, _)| !key.starts_with(PREFIX));
+    let own = as_texts(&arena, map(object, "labels")).iter().filter(|(key, _)| !key.starts_with(PREFIX));
     let marks = marks.iter().map(|(key, value)| (key.as_str(), Json::Str(value)));
     let labels = Json::object(&arena, own.chain(marks).chain([("app.kubernetes.io/managed-by", Json::Str("kyverno"))]));
 
     let provenance = Provenance { at: format!("{:x}", Address::of(object).id()), trigger: cause.name.clone(), source };
     let provenance = serde_json::to_string(&provenance).unwrap_or_default();
-    let annotations = Json::Object(map(object, "annotations").with(&arena, PROVENANCE, Json::Str(&provenance)));
+    let annotations =
+        Json::Object(as_texts(&arena, map(object, "annotations")).with(&arena, PROVENANCE, Json::Str(&provenance)));
     let metadata = metadata(object).iter().filter(|(field, _)| !LIFE_CYCLE.contains(field));
     let metadata = Object::new(&arena, metadata.chain([("labels", labels), ("annotations", annotations)]));
     with_metadata(&arena, object, metadata).into()
+}
+
+/// A variable that is a whole value keeps its type, as `{{ elementIndex }}` does, but a label has to be a string.
+fn as_texts<'a>(arena: &'a Arena, map: Object<'a>) -> Object<'a> {
+    let text = |value: Json<'a>| match value {
+        Json::Bool(_) | Json::Int(_) | Json::Float(_) => Json::Str(arena.alloc_str(&value.to_string())),
+        _ => value,
+    };
+    Object::new(arena, map.iter().map(|(key, value)| (key, text(value))))
 }
 
 /// The object without the labels that make it a rule's.
@@ -146,4 +156,26 @@ pub(super) fn with_map<'a>(arena: &'a Arena, object: Json<'a>, field: &'a str, m
 
 pub(crate) fn with_metadata<'a>(arena: &'a Arena, object: Json<'a>, metadata: Object<'a>) -> Json<'a> {
     Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", Json::Object(metadata)))
+}
+
+#[cfg(test)]
+mod tests {
+    use ephor_policy::PolicyKind;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_marked_object_has_only_texts_for_labels_and_names_its_own_rule_and_trigger() {
+        let labels = json!({"index": 0, "generate.kyverno.io/source-uid": "of its source's source"});
+        let object = Document::encode(&json!({"metadata": {"name": "a", "labels": labels}})).unwrap();
+        let trigger = Document::encode(&json!({"metadata": {"name": "shop", "uid": "1"}})).unwrap();
+        let key = |rule| RuleKey::new(PolicyKind::ClusterPolicy, "", "policy", rule);
+        let marked = marked(&object.root().into(), &key("no label holds this"), trigger.root());
+        let marked = marked.root();
+        assert_eq!(label(marked, "index"), "0");
+        assert!(belongs_to(marked, &key("no label holds this"), &["1"]) && !is_copy(marked));
+        assert!(!belongs_to(marked, &key("nor this"), &["1"]));
+        assert_eq!(Provenance::of(marked).unwrap().trigger, "shop");
+    }
 }
