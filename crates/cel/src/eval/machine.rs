@@ -41,6 +41,7 @@ pub(crate) struct Machine<'a> {
     spare_steps: Cell<u64>,
     bytes: Cell<usize>,
     needed: Cell<Option<Box<Lookup>>>,
+    pub(super) cut_short: Cell<bool>,
     patterns: RefCell<Vec<(&'a str, Regex)>>,
 }
 
@@ -61,6 +62,7 @@ impl<'a> Machine<'a> {
             spare_steps: Cell::new(0),
             bytes: Cell::new(limits::PRODUCED_BYTES),
             needed: Cell::new(None),
+            cut_short: Cell::new(false),
             patterns: RefCell::default(),
         }
     }
@@ -200,10 +202,14 @@ impl<'a> Machine<'a> {
 
     /// The answer to a lookup. A failure becomes an error that starts with these words.
     pub(crate) fn look_up(&self, lookup: Lookup, failed: &str) -> Fallible<'a, Json<'a>> {
-        self.ask(lookup)?.map_err(|failure| self.fault(format_args!("{failed}: {failure}")))
+        self.ask(lookup)?.map_err(|failure| {
+            self.cut_short.set(true);
+            self.fault(format_args!("{failed}: {failure}"))
+        })
     }
 
     pub(super) fn stop(&self, fault: Fault) -> Stop {
+        self.cut_short.update(|already| already || fault.is_fatal());
         self.needed.take().map_or_else(|| Stop::Failed(EvalError(fault.to_string())), Stop::Needed)
     }
 

@@ -86,6 +86,11 @@ impl<'a> Evaluation<'a> {
         self.0.generated.take()
     }
 
+    /// Whether a lookup has failed or a limit was reached, so that an error says nothing about the resource.
+    pub fn was_cut_short(&self) -> bool {
+        self.0.cut_short.get()
+    }
+
     fn finish<T>(
         &mut self,
         program: &'a Program,

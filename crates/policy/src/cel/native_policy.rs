@@ -150,6 +150,7 @@ impl NativeRule {
                 match self.action.run(policy, params, scene, patched)? {
                     Finding::Valid => verdict = Some((Outcome::Pass, passed.into())),
                     Finding::Violation(message) => return Ok(Some((Outcome::Fail, message))),
+                    Finding::CutShort(cause) => return Err(Halt::Failed(cause)),
                     Finding::BrokenConditions(cause) if policy.failure_policy() == FailurePolicy::Fail => {
                         return Err(Halt::Failed(cause));
                     }

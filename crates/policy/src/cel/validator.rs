@@ -25,6 +25,8 @@ pub(crate) enum Finding<'p> {
     /// A condition is false.
     Unmatched,
     BrokenConditions(String),
+    /// A lookup failed, or a limit was reached.
+    CutShort(String),
     Violation(Cow<'p, str>),
 }
 
@@ -94,8 +96,11 @@ impl Validator {
         }
         let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs(params, scene));
         for check in &self.checks {
-            if !check.test.holds(&mut evaluation)? {
-                return Ok(Finding::Violation(check.message(&mut evaluation)?));
+            match check.test.holds(&mut evaluation) {
+                Ok(true) => {}
+                Ok(false) => return Ok(Finding::Violation(check.message(&mut evaluation)?)),
+                Err(Halt::Failed(cause)) if evaluation.was_cut_short() => return Ok(Finding::CutShort(cause)),
+                Err(halt) => return Err(halt),
             }
         }
         Ok(Finding::Valid)
@@ -136,21 +141,28 @@ impl Tests {
         params: Json<'_>,
         scene: Scene<'_>,
     ) -> Result<Option<Finding<'static>>, Needed> {
-        Ok(match Halt::split(self.hold(variables, params, scene))? {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let mut evaluation = Self::evaluation(variables, params, scene);
+        Ok(match Halt::split(all_hold(self.0.iter().map(|test| test.holds(&mut evaluation))))? {
             Ok(true) => None,
             Ok(false) => Some(Finding::Unmatched),
+            Err(cause) if evaluation.was_cut_short() => Some(Finding::CutShort(cause)),
             Err(cause) => Some(Finding::BrokenConditions(cause)),
         })
     }
 
-    /// Conditions see no `namespaceObject`.
     pub(crate) fn hold(&self, variables: &Variables, params: Json<'_>, scene: Scene<'_>) -> Result<bool, Halt> {
-        if self.0.is_empty() {
-            return Ok(true);
+        match self.obstacle(variables, params, scene)? {
+            Some(Finding::BrokenConditions(cause) | Finding::CutShort(cause)) => Err(Halt::Failed(cause)),
+            obstacle => Ok(obstacle.is_none()),
         }
-        let inputs = Inputs { namespace: "", ..inputs(params, scene) };
-        let mut evaluation = Evaluation::new(scene.arena, scene.answers, variables, inputs);
-        all_hold(self.0.iter().map(|test| test.holds(&mut evaluation)))
+    }
+
+    /// Conditions see no `namespaceObject`.
+    fn evaluation<'a>(variables: &'a Variables, params: Json<'a>, scene: Scene<'a>) -> Evaluation<'a> {
+        Evaluation::new(scene.arena, scene.answers, variables, Inputs { namespace: "", ..inputs(params, scene) })
     }
 }
 

@@ -58,7 +58,8 @@ impl CelValidation {
                 Ok(Finding::Valid) => continue,
                 Ok(Finding::Unmatched) => (Outcome::Skip(SkipReason::Conditions), "cel preconditions not met".into()),
                 Ok(Finding::Violation(message)) => (Outcome::Fail, message),
-                // An expression that breaks is a violation, whatever the failure policy.
+                Ok(Finding::CutShort(cause)) => (Outcome::Error, cause.into()),
+                // An expression that breaks on the resource is a violation, whatever the failure policy.
                 Ok(Finding::BrokenConditions(cause)) | Err(cause) => (Outcome::Fail, cause.into()),
             });
         }

@@ -22,6 +22,22 @@ fn a_rule_that_runs_out_of_steps_is_an_error_that_names_the_limit() {
 }
 
 #[test]
+fn cel_that_reaches_a_limit_follows_the_failure_policy() {
+    let endless = "object.spec.a.all(x, object.spec.a.all(y, object.spec.a.all(z, x == z)))";
+    let object = pod("", &format!("a: [{}]", "a, ".repeat(200)));
+    for rule in [
+        format!("validate: {{cel: {{expressions: [{{expression: '{endless}'}}]}}}}"),
+        format!(
+            "celPreconditions: [{{name: c, expression: '{endless}'}}], validate: {{cel: {{expressions: [{{expression: 'true'}}]}}}}"
+        ),
+    ] {
+        let settings = "validationFailureAction: Enforce, webhookConfiguration: {failurePolicy: Ignore},";
+        let policy = cluster_policy(settings, &format!("{ON_PODS}, {rule}"));
+        check(&policy, &object, "error r warns: *cost limit exceeded*");
+    }
+}
+
+#[test]
 fn context_entries_are_bounded_in_depth_and_size() {
     let chain = |query: &str, length| {
         let link = format!(", {{name: a, variable: {{jmesPath: '{query}'}}}}");
