@@ -31,7 +31,11 @@ fn a_replica_is_ready_only_with_every_exception_and_outlasts_the_api_server() ->
     })?;
 
     let mut replica = cluster.launch("admission", &[])?;
-    let reply = eventually("the webhook server", || replica.post("/vpol/require-team?timeout=3s", review(json!({}))))?;
+    let reply = eventually("all but the policies", || {
+        let reply = replica.post("/vpol/require-team?timeout=3s", review(json!({})))?;
+        ensure!(format!("{reply:?}").contains("the policies of this webhook"), "{reply:?}");
+        Ok(reply)
+    })?;
     assert_eq!((reply.status, replica.is_ready()), (503, false), "{reply:?}");
     cluster.patch("ClusterRole", role, &set_rules(&rules))?.assert_accepted()?;
     replica.wait_until_ready()?;

@@ -71,7 +71,8 @@ fn a_hanging_lookup_is_answered_in_time_and_holds_up_nobody() -> Result<()> {
         format!("object.metadata.name == 'labelled' || http.Get('http://{}/').statusCode == 200", silent.local_addr()?);
     let extra = json!({"failurePolicy": "Ignore", "webhookConfiguration": {"timeoutSeconds": 8}});
     cluster.install(&policy("hangs", &call, extra.clone()))?;
-    cluster.install(&require_team(extra))?;
+    let looks_up = format!("size(resource.List('v1', 'configmaps', 'default').items) >= 0 ? {HAS_TEAM} : false");
+    cluster.install(&policy("require-team", &looks_up, extra))?;
 
     let objects = cluster.in_namespace("default");
     let slow = thread::spawn(move || objects.dry_run(UNLABELLED));

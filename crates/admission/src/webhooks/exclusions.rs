@@ -13,10 +13,10 @@ const LEASES: &str = "request.resource.group == 'coordination.k8s.io' && request
 /// The API server evaluates the condition for every write. The chart needs half of this.
 const MOST_TERMS: usize = 100;
 
-/// `None` for rules that name their resources, Leases not among them.
+/// `None` for rules that name their resources, without Leases and Nodes: the engine starts without writing the others.
 pub(super) fn condition(rules: &[RuleWithOperations], context: Context<'_>) -> Option<MatchCondition> {
     let mut resources = rules.iter().flat_map(|rule| rule.resources.iter().flatten());
-    if !resources.any(|resource| matches!(resource.split('/').next(), Some("*" | "leases"))) {
+    if !resources.any(|resource| matches!(resource.split('/').next(), Some("*" | "leases" | "nodes"))) {
         return None;
     }
     let filters =

@@ -32,7 +32,7 @@ object! {
         report_result: ReportResult = default,
         /// When the exception stops applying.
         expires_at: Option<Time>,
-        /// Kubernetes (the default), or JSON for any other document.
+        /// Has no effect: an exception is evaluated in its policy's mode.
         evaluation_mode: String,
         /// Free-form notes, such as a ticket or an owner.
         properties: BTreeMap<String, String>,

@@ -57,7 +57,7 @@ object! {
         message: String,
         /// CEL that gives the message. It wins over message.
         message_expression: String,
-        /// The status reason of a denial, such as Forbidden or Invalid.
+        /// Has no effect: a denial carries no status reason.
         reason: String,
     }
 

@@ -200,7 +200,9 @@ impl CelRule {
     ) -> Result<RuleResult<'p>, Halt> {
         let identity = policy.identity();
         let (rule, message, objects) = match &self.action {
-            Action::Validate(validation) => return validation.run(&self.annotations, evaluation),
+            Action::Validate(validation) => {
+                return validation.run(&self.annotations, policy.failure_policy(), evaluation);
+            }
             Action::Authorize(authorization) => return authorization.run(&identity.name, evaluation),
             Action::Mutate(mutations) => {
                 let changed = mutations.run(&self.subject, identity, evaluation, scene)?;

@@ -8,9 +8,10 @@ use ephor_cel::{Evaluation, Expect, Program};
 use super::annotations::Annotations;
 use super::compiler::Compiler;
 use crate::evaluate::Halt;
-use crate::{Needed, Outcome, RuleResult};
+use crate::{FailurePolicy, Needed, Outcome, RuleResult};
 
 const INDEX_PROPERTY: &str = "cel.validationIndex";
+const ANNOTATION_ERROR_PROPERTY: &str = "ephor.dev/annotation-error";
 
 #[derive(Debug)]
 pub(super) struct Validation(Vec<Check>);
@@ -44,14 +45,23 @@ impl Validation {
     pub(super) fn run<'p: 'a, 'a>(
         &'p self,
         annotations: &'p Annotations,
+        failure_policy: FailurePolicy,
         evaluation: &mut Evaluation<'a>,
     ) -> Result<RuleResult<'p>, Halt> {
         for (index, check) in self.0.iter().enumerate() {
             let mut result = match Halt::split(evaluation.bool(&check.expression).map_err(Halt::from))? {
                 Ok(true) => continue,
                 Ok(false) => {
-                    let failure = RuleResult::new("", Outcome::Fail, check.message(index, evaluation)?);
-                    Halt::split(annotations.add_to(failure, evaluation))?.unwrap_or_else(validation_error)
+                    let message = check.message(index, evaluation)?;
+                    let failure = || RuleResult::new("", Outcome::Fail, message.clone());
+                    match Halt::split(annotations.add_to(failure(), evaluation))? {
+                        Ok(annotated) => annotated,
+                        // An error would be ignored, and the violation with it.
+                        Err(cause) if failure_policy == FailurePolicy::Ignore => {
+                            RuleResult { properties: vec![(ANNOTATION_ERROR_PROPERTY, cause)], ..failure() }
+                        }
+                        Err(cause) => validation_error(cause),
+                    }
                 }
                 Err(cause) => validation_error(cause),
             };

@@ -1,5 +1,7 @@
 //! One entry of `resourceRules` or `excludeResourceRules`.
 
+use std::collections::HashSet;
+
 use ephor_api::cel as api;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
@@ -109,13 +111,14 @@ impl ResourceRule {
             return None;
         }
         let collapsed = |list: &[String]| Some(if listed(list, "*") { vec!["*".into()] } else { list.to_vec() });
-        let mut resources: Vec<String> = Vec::new();
-        for entry in &self.resources {
-            let covered = self.resources.iter().any(|other| other != entry && subsumes(other, entry));
-            if !covered && !resources.contains(entry) {
-                resources.push(entry.clone());
-            }
-        }
+        let all: HashSet<_> = self.resources.iter().map(|entry| split(entry)).collect();
+        let is_covered = |entry @ (resource, subresource)| {
+            let wider = [("*", subresource), (resource, "*"), ("*", "*")];
+            wider.iter().any(|wide| *wide != entry && all.contains(wide))
+        };
+        let mut seen = HashSet::new();
+        let kept = self.resources.iter().filter(|entry| !is_covered(split(entry)) && seen.insert(entry.as_str()));
+        let resources = kept.cloned().collect();
         Some(RuleWithOperations {
             api_groups: collapsed(&self.groups),
             api_versions: collapsed(&self.versions),
@@ -132,9 +135,4 @@ fn listed(list: &[String], value: &str) -> bool {
 
 fn split(entry: &str) -> (&str, &str) {
     entry.split_once('/').unwrap_or((entry, ""))
-}
-
-fn subsumes(wide: &str, narrow: &str) -> bool {
-    let (wide, narrow) = (split(wide), split(narrow));
-    (wide.0 == "*" || wide.0 == narrow.0) && (wide.1 == "*" || wide.1 == narrow.1) && wide != narrow
 }

@@ -135,6 +135,14 @@ fn autogen_covers_only_the_chosen_controllers() {
 }
 
 #[test]
+fn a_broken_annotation_lets_no_violation_pass() {
+    let annotation = "auditAnnotations: [{key: owner, valueExpression: 'string(object.metadata.labels.owner)'}]";
+    let spec =
+        format!("{PODS}, failurePolicy: Ignore, validations: [{{expression: 'false', message: m}}], {annotation}");
+    assert_eq!(World::new([validating(&spec)]).create(POD), ["fail denies: m"]);
+}
+
+#[test]
 fn a_report_entry_carries_annotations_and_properties() {
     let policy = validating(&format!(
         r#"{PODS}, validations: [{{expression: 'false'}}], auditAnnotations: [

@@ -161,8 +161,10 @@ impl Inquiry {
             Err(failure)
         } else {
             let _span = traces::lookup(&lookup);
+            // One that hangs must leave time for the lookups of other policies.
+            let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
             // Boxed, so that a request without lookups does not carry this future's size.
-            let fetching = Box::pin(timeout_at(self.deadline, sources.fetch(&lookup, self.writes)));
+            let fetching = Box::pin(timeout_at(deadline, sources.fetch(&lookup, self.writes)));
             if Instant::now() < self.deadline { fetching.await.unwrap_or_else(|_| Err(late())) } else { Err(late()) }
         };
         self.answers.insert(*lookup, answer);
