@@ -1925,7 +1925,7 @@ spec:
                                     description: CEL that gives the message. It wins over message.
                                     type: string
                                   reason:
-                                    description: The status reason of a denial, such as Forbidden or Invalid.
+                                    description: "Has no effect: a denial carries no status reason."
                                     type: string
                                 required:
                                 - expression
@@ -7572,7 +7572,7 @@ spec:
                                     description: CEL that gives the message. It wins over message.
                                     type: string
                                   reason:
-                                    description: The status reason of a denial, such as Forbidden or Invalid.
+                                    description: "Has no effect: a denial carries no status reason."
                                     type: string
                                 required:
                                 - expression

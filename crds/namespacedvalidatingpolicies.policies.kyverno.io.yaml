@@ -272,7 +272,7 @@ spec:
                       description: CEL that gives the message. It wins over message.
                       type: string
                     reason:
-                      description: The status reason of a denial, such as Forbidden or Invalid.
+                      description: "Has no effect: a denial carries no status reason."
                       type: string
                   required:
                   - expression
@@ -881,7 +881,7 @@ spec:
                       description: CEL that gives the message. It wins over message.
                       type: string
                     reason:
-                      description: The status reason of a denial, such as Forbidden or Invalid.
+                      description: "Has no effect: a denial carries no status reason."
                       type: string
                   required:
                   - expression

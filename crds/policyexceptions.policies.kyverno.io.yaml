@@ -32,7 +32,7 @@ spec:
                   type: string
                 type: array
               evaluationMode:
-                description: Kubernetes (the default), or JSON for any other document.
+                description: "Has no effect: an exception is evaluated in its policy's mode."
                 type: string
               expiresAt:
                 description: When the exception stops applying.
@@ -114,7 +114,7 @@ spec:
                   type: string
                 type: array
               evaluationMode:
-                description: Kubernetes (the default), or JSON for any other document.
+                description: "Has no effect: an exception is evaluated in its policy's mode."
                 type: string
               expiresAt:
                 description: When the exception stops applying.
@@ -195,7 +195,7 @@ spec:
                   type: string
                 type: array
               evaluationMode:
-                description: Kubernetes (the default), or JSON for any other document.
+                description: "Has no effect: an exception is evaluated in its policy's mode."
                 type: string
               expiresAt:
                 description: When the exception stops applying.

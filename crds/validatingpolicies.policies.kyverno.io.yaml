@@ -270,7 +270,7 @@ spec:
                       description: CEL that gives the message. It wins over message.
                       type: string
                     reason:
-                      description: The status reason of a denial, such as Forbidden or Invalid.
+                      description: "Has no effect: a denial carries no status reason."
                       type: string
                   required:
                   - expression
@@ -878,7 +878,7 @@ spec:
                       description: CEL that gives the message. It wins over message.
                       type: string
                     reason:
-                      description: The status reason of a denial, such as Forbidden or Invalid.
+                      description: "Has no effect: a denial carries no status reason."
                       type: string
                   required:
                   - expression
@@ -1485,7 +1485,7 @@ spec:
                       description: CEL that gives the message. It wins over message.
                       type: string
                     reason:
-                      description: The status reason of a denial, such as Forbidden or Invalid.
+                      description: "Has no effect: a denial carries no status reason."
                       type: string
                   required:
                   - expression
