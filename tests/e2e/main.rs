@@ -14,3 +14,10 @@ mod monitoring;
 mod pod_security;
 mod reports;
 mod synchronization;
+
+use anyhow::{Context, Result};
+
+/// A number from the environment, which makes a random test longer or different.
+fn setting(variable: &str, default: u64) -> Result<u64> {
+    std::env::var(variable).map_or(Ok(default), |text| text.parse()).with_context(|| format!("{variable} is no number"))
+}

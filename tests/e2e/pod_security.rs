@@ -78,24 +78,14 @@ fn merge(target: &mut Value, patch: &Value) {
     }
 }
 
+/// On each Pod with one change, and on `EPHOR_PODS` more with several.
 #[test]
 fn both_kinds_of_policy_give_the_api_servers_verdict_at_both_levels() -> Result<()> {
-    compare_verdicts(0)
-}
-
-#[test]
-#[ignore = "takes a minute or two"]
-fn they_do_on_thousands_of_pods() -> Result<()> {
-    compare_verdicts(3000)
-}
-
-/// On each Pod with one change, and on `mixed` more with several.
-fn compare_verdicts(mixed: usize) -> Result<()> {
     let cluster = Story::begin()?;
     let _admission = cluster.admission(&[])?;
     let (changes, mut random) = (changes()?, StdRng::seed_from_u64(1));
     let mut pods: Vec<_> = changes.iter().map(|change| restricted_pod([change])).collect();
-    for _ in 0..mixed {
+    for _ in 0..crate::setting("EPHOR_PODS", 40)? {
         let count = random.random_range(2..5);
         pods.push(restricted_pod(changes.sample(&mut random, count)));
     }

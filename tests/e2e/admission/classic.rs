@@ -119,12 +119,16 @@ fn a_policy_on_every_kind_labels_the_creator_and_lets_the_engine_start_again() -
     assert_eq!(text(&account, "/metadata/labels/creator"), "admin");
     enforce_team(&cluster)?;
     cluster.delete("ValidatingPolicy", "require-team")?.assert_accepted()?;
+    eventually("its webhook to go", || {
+        ensure!(cluster.get(WEBHOOKS, RESOURCE_WEBHOOKS)?["webhooks"].is_null());
+        Ok(())
+    })?;
 
     admission.kill();
     namespace.dry_run(UNLABELLED)?.assert_refused("failed calling webhook")?;
     namespace.dry_run("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a}}")?.assert_accepted()?;
     for home in ["kyverno", "kube-system", "kube-node-lease"] {
-        cluster.in_namespace(home).dry_run(UNLABELLED)?.assert_accepted()?;
+        eventually(home, || cluster.in_namespace(home).dry_run(UNLABELLED)?.assert_accepted())?;
     }
     admission.restart()?;
     eventually("a label again", || is_labelled(UNLABELLED))

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
 use ephor_e2e::Cluster;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -139,7 +138,7 @@ fn findings(reports: &[Value]) -> BTreeSet<String> {
 #[test]
 fn reports_converge_through_restarts_and_expired_watches() -> Result<()> {
     let cluster = Story::begin()?;
-    let seed = std::env::var("EPHOR_SEED").map_or(Ok(SEED), |seed| seed.parse()).context("EPHOR_SEED")?;
+    let seed = crate::setting("EPHOR_SEED", SEED)?;
     let namespaces = [cluster.scratch_namespace()?, cluster.scratch_namespace()?];
     let mut tenants = Tenants { random: StdRng::seed_from_u64(seed), namespaces, rules: BTreeMap::new() };
     tenants.set_model("small")?;

@@ -12,6 +12,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::model::{Change, Model};
 use super::rules::Rule;
+use crate::setting;
 
 const TENANTS: usize = 6;
 /// A restart may mend what an earlier fault broke, so the cluster is also checked on the way.
@@ -96,8 +97,4 @@ fn change(random: &mut StdRng) -> Change {
         15..18 => Change::EditTarget(tenant, rule),
         _ => Change::DeleteTarget(tenant, rule),
     }
-}
-
-fn setting(variable: &str, default: u64) -> Result<u64> {
-    std::env::var(variable).map_or(Ok(default), |text| text.parse()).with_context(|| format!("{variable} is no number"))
 }
