@@ -124,7 +124,13 @@ impl Merger {
                 _ => return Progress::NoObjectYet,
             },
             Ok(None) => return Progress::NoObjectYet,
-            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 405) => return Progress::Done,
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 405) => {
+                let policies = plan.policies.policies().iter().map(|active| active.policy());
+                for policy in policies.filter(|policy| own.iter().any(|it| it.policy == policy.identity().key)) {
+                    self.controller.events.unreadable(policy, &object_type.preferred.plural, &status.message);
+                }
+                return Progress::Done;
+            }
             Err(_) => return Progress::TryAgain,
         };
         let Some((arrivals, results)) = self.pending.latest(subject) else { return Progress::Done };

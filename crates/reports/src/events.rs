@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use ephor_policy::{Outcome, Request, Response};
+use ephor_policy::{Outcome, Policy, Request, Response};
 use ephor_runtime::Throttle;
 use ephor_runtime::events::{Event, Events, Fate, Reason, Reference};
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ const NAMED_A_SECOND: f64 = 0.1;
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct ScanEvents {
-    pub(crate) writer: Events,
+    writer: Events,
     allowances: Mutex<Allowances>,
 }
 
@@ -50,6 +50,12 @@ impl ScanEvents {
                 self.writer.emit(Event { regarding, related: None, reason, action, note });
             }
         }
+    }
+
+    /// Tells a policy's owner that the controller may not read objects that it matches.
+    pub(crate) fn unreadable(&self, policy: &Policy, resource: &str, cause: &str) {
+        let (regarding, note) = (Reference::to_policy(policy), format!("{resource} get no reports: {cause}"));
+        self.writer.emit(Event { regarding, related: None, reason: Reason::Error, action: "None", note });
     }
 }
 

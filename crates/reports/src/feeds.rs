@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use ephor_json::Document;
 use ephor_runtime::discovery::Resource;
-use ephor_runtime::events::{Event, Reason, Reference};
 use ephor_runtime::metrics::Metric;
 use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
@@ -170,9 +169,7 @@ impl Follower {
         let policies = self.controller.policies.current().unwrap_or_default();
         for policy in policies.policies().iter().map(|active| active.policy()) {
             if self.object_type.version_for(policy).is_some() {
-                let (regarding, note) = (Reference::to_policy(policy), format!("{resource} get no reports: {message}"));
-                let event = Event { regarding, related: None, reason: Reason::Error, action: "None", note };
-                self.controller.events.writer.emit(event);
+                self.controller.events.unreadable(policy, &resource, message);
             }
         }
         Refusal { resource, pause: Duration::ZERO }

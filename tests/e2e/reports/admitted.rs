@@ -4,10 +4,14 @@ use super::*;
 
 /// Writes what admission would for a result of the policy `admitted` on a ConfigMap.
 pub(super) fn ephemeral(namespace: &Objects, name: &str, uid: &str, result: &str) -> Result<Value> {
+    ephemeral_on("ConfigMap", namespace, name, uid, result)
+}
+
+fn ephemeral_on(kind: &str, namespace: &Objects, name: &str, uid: &str, result: &str) -> Result<Value> {
     let report = json!({
         "apiVersion": "reports.kyverno.io/v1", "kind": "EphemeralReport", "metadata": {"generateName": "request-"},
         "spec": {
-            "owner": {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid},
+            "owner": {"apiVersion": "v1", "kind": kind, "name": name, "uid": uid},
             "results": [{"policy": "admitted", "result": result, "source": "KyvernoValidatingPolicy"}],
         },
     });
@@ -37,6 +41,21 @@ fn what_only_admission_knows_is_merged_and_survives_scans() -> Result<()> {
     reported(&cluster, &object, "requester=fail small=pass")?;
     cluster.delete("ValidatingPolicy", "requester")?.assert_accepted()?;
     reported(&cluster, &object, "small=pass").map(drop)
+}
+
+#[test]
+fn a_result_on_an_object_that_may_not_be_read_is_not_dropped_in_silence() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    cluster.apply(&policy("admitted", "secrets", "true", NO_SCANS))?;
+    let _reports = cluster.reports(&[])?;
+    ephemeral_on("Secret", &namespace, "a", "1", "fail")?;
+    eventually("the event", || {
+        let events = cluster.list("Event.events.k8s.io")?;
+        let mut on_policy = events.iter().filter(|event| text(event, "/regarding/name") == "admitted");
+        ensure!(on_policy.any(|event| text(event, "/note").contains("secrets get no reports")));
+        Ok(())
+    })
 }
 
 #[test]
