@@ -1,5 +1,7 @@
 //! What a rule that generates or changes other objects asks of the controller that writes them.
 
+use std::collections::BTreeSet;
+
 use ephor_api::cel::MatchResources;
 use ephor_api::classic as api;
 use ephor_formats::glob;
@@ -36,6 +38,8 @@ pub struct Nature {
     pub aim: String,
     /// The kinds of those objects, as far as they are known before the rule runs.
     pub(crate) kinds: Vec<KindPattern>,
+    /// The words in a GeneratingPolicy's expressions and templates, which are all that tells its kinds.
+    pub(crate) words: BTreeSet<String>,
     /// Globs on the namespace and the name of each source, unless variables hide both.
     pub(crate) sources: Vec<[String; 2]>,
     /// The deletion of a trigger runs the rule, and does not undo it.
@@ -98,16 +102,27 @@ impl Nature {
 
     pub(crate) fn of_spec(spec: &impl serde::Serialize, constraints: Option<&MatchResources>) -> Self {
         let rules = || constraints.into_iter().flat_map(|constraints| &constraints.resource_rules);
+        let source = json!(spec);
+        let mut words = BTreeSet::new();
+        if let Some(generate) = source.get("generate") {
+            [generate].into_iter().chain(source.get("variables")).for_each(|part| collect_words(part, &mut words));
+        }
         Nature {
+            words,
             on_delete: rules().flat_map(|rule| &rule.operations).any(|operation| operation == "DELETE"),
             keeps_copies: true,
             on_subresource: rules().flat_map(|rule| &rule.resources).any(|resource| resource.contains('/')),
-            ..Self::of_text(&json!(spec))
+            ..Self::of_text(&source)
         }
     }
 
     pub fn may_generate(&self, resource: ResourceType<'_>) -> bool {
         self.kinds.iter().any(|kind| kind.matches_type(resource))
+    }
+
+    /// Whether objects that the rule made earlier are worth looking for among this type.
+    pub fn suggests(&self, resource: ResourceType<'_>) -> bool {
+        self.may_generate(resource) || self.words.contains(resource.kind) || self.words.contains(resource.plural)
     }
 
     /// Whether the rule's text names this object, or its namespace, as a source.
@@ -149,6 +164,15 @@ fn any_text(value: &Value, holds: &dyn Fn(&str) -> bool) -> bool {
     }
 }
 
+fn collect_words(value: &Value, words: &mut BTreeSet<String>) {
+    match value {
+        Value::String(text) => words.extend(text.split(|letter: char| !letter.is_alphanumeric()).map(String::from)),
+        Value::Array(items) => items.iter().for_each(|item| collect_words(item, words)),
+        Value::Object(members) => members.values().for_each(|member| collect_words(member, words)),
+        _ => {}
+    }
+}
+
 /// The built-in variables, and not the field of a Pod.
 fn names_service_account(text: &str) -> bool {
     let is_variable = |(start, _)| text.get(..start).is_some_and(|before| !before.ends_with('.'));
@@ -171,6 +195,19 @@ mod tests {
 
     use super::*;
     use crate::Options;
+
+    #[test]
+    fn a_generating_policy_suggests_the_kinds_that_it_names() {
+        let spec = json!({
+            "matchConstraints": {"resourceRules": [{"resources": ["namespaces"]}]},
+            "variables": [{"name": "source", "expression": "resource.Get('v1', 'secrets', 'vault', 'key')"}],
+            "generate": [{"expression": "generator.Apply('shop', [variables.source, {'kind': 'ConfigMap'}])"}],
+        });
+        let nature = Nature::of_spec(&spec, None);
+        let suggested = [("Secret", "secrets"), ("ConfigMap", "configmaps"), ("Namespace", "namespaces")]
+            .map(|(kind, plural)| nature.suggests(ResourceType { group: "", version: "v1", plural, kind }));
+        assert_eq!(suggested, [true, true, false]);
+    }
 
     #[test]
     fn a_rule_says_what_it_needs_of_its_request() {
