@@ -22,7 +22,7 @@ pub(super) fn page(engine: &str, policies: &str, unsupported: &[Value]) -> Resul
 {}
 ### Values that are refused
 
-These values of Kyverno's chart are accepted at their defaults only.
+These values of Kyverno's chart are accepted only at their defaults, or when empty or false.
 
 {}
 ## ephor-policies
