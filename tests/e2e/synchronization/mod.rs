@@ -180,3 +180,44 @@ fn passes_write_nothing_to_a_cluster_that_is_as_it_should_be_and_restarts_leave_
         Ok(())
     })
 }
+
+#[test]
+fn a_change_that_would_delete_too_many_targets_waits_for_approval() -> Result<()> {
+    let cluster = Story::begin()?;
+    let (_admission, background) = start(&cluster, &["--maxDeletionsPerRun=2"])?;
+    let shop = cluster.scratch_namespace()?;
+    shop.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: origin}}")?;
+    for name in ["copy-a", "copy-b", "copy-c"] {
+        shop.apply(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}}}}}"))?;
+    }
+    let generate = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "name": "{{ request.name }}", "namespace": shop.namespace,
+        "clone": {"namespace": shop.namespace, "name": "origin"}, "synchronize": true, "generateExisting": true,
+    });
+    let triggers = json!({"resources": {"kinds": ["ServiceAccount"], "names": ["copy-*"]}});
+    let spec = json!({"rules": [{"name": "copy", "match": triggers, "generate": generate}]});
+    let policy =
+        json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "many"}, "spec": spec});
+    cluster.install(&policy.to_string())?;
+    let has_copies = |count: usize| {
+        let mut maps = shop.list("ConfigMap")?;
+        maps.retain(|map| text(map, "/metadata/name").starts_with("copy-"));
+        ensure!(maps.len() == count, "there are {}", maps.len());
+        Ok(())
+    };
+    let hold = || {
+        Ok::<_, anyhow::Error>(text(&cluster.get("ClusterPolicy", "many")?, "/status/conditions/1/message").to_owned())
+    };
+    eventually("the copies", || has_copies(3))?;
+
+    shop.delete("ConfigMap", "origin")?.assert_accepted()?;
+    let message = eventually("a hold", || Some(hold()?).filter(|it| it.contains("delete 3")).context("there is none"))?;
+    assert!(background.metrics()?.lines().any(|line| line.starts_with("ephor_deletions_held") && line.ends_with(" 3")));
+    has_copies(3)?;
+
+    let approval = message.rsplit('=').next().context("it has no approval")?;
+    let annotation = format!("metadata: {{annotations: {{ephor.dev/approve-deletions: '{approval}'}}}}");
+    cluster.patch("ClusterPolicy", "many", &annotation)?.assert_accepted()?;
+    eventually("the deletions", || has_copies(0))?;
+    eventually("the hold to end", || hold()?.is_empty().then_some(()).context("it has not"))
+}
