@@ -4,7 +4,6 @@ use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Expect, Program};
 
 use super::compiler::Compiler;
-use crate::RuleResult;
 use crate::evaluate::Halt;
 
 #[derive(Debug)]
@@ -25,18 +24,17 @@ impl Annotations {
     }
 
     /// An annotation that is null or empty is left out.
-    pub(super) fn add_to<'p: 'a, 'a>(
+    pub(super) fn properties<'p: 'a, 'a>(
         &'p self,
-        mut result: RuleResult<'p>,
         evaluation: &mut Evaluation<'a>,
-    ) -> Result<RuleResult<'p>, Halt> {
-        let quote = self.quote;
+    ) -> Result<Vec<(&'p str, String)>, Halt> {
+        let (quote, mut properties) = (self.quote, Vec::new());
         for (key, program) in &self.entries {
             let value = evaluation.json(program).map_err(|stop| {
                 Halt::from(stop).within(format_args!("failed to evaluate auditAnnotation {quote}{key}{quote}"))
             })?;
-            result.properties.extend(value.as_str().filter(|text| !text.is_empty()).map(|text| (&**key, text.into())));
+            properties.extend(value.as_str().filter(|text| !text.is_empty()).map(|text| (&**key, text.into())));
         }
-        Ok(result)
+        Ok(properties)
     }
 }

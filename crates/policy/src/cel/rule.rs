@@ -216,7 +216,8 @@ impl CelRule {
             }
             Action::Delete { .. } => (identity.name.as_str(), "resource matched", Vec::new()),
         };
-        self.annotations.add_to(RuleResult { objects, ..RuleResult::new(rule, Outcome::Pass, message) }, evaluation)
+        let properties = self.annotations.properties(evaluation)?;
+        Ok(RuleResult { objects, properties, ..RuleResult::new(rule, Outcome::Pass, message) })
     }
 
     fn forgives_conditions(&self, policy: &Policy) -> bool {

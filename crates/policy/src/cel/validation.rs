@@ -52,13 +52,12 @@ impl Validation {
             let mut result = match Halt::split(evaluation.bool(&check.expression).map_err(Halt::from))? {
                 Ok(true) => continue,
                 Ok(false) => {
-                    let message = check.message(index, evaluation)?;
-                    let failure = || RuleResult::new("", Outcome::Fail, message.clone());
-                    match Halt::split(annotations.add_to(failure(), evaluation))? {
-                        Ok(annotated) => annotated,
+                    let failure = RuleResult::new("", Outcome::Fail, check.message(index, evaluation)?);
+                    match Halt::split(annotations.properties(evaluation))? {
+                        Ok(properties) => RuleResult { properties, ..failure },
                         // An error would be ignored, and the violation with it.
                         Err(cause) if failure_policy == FailurePolicy::Ignore => {
-                            RuleResult { properties: vec![(ANNOTATION_ERROR_PROPERTY, cause)], ..failure() }
+                            RuleResult { properties: vec![(ANNOTATION_ERROR_PROPERTY, cause)], ..failure }
                         }
                         Err(cause) => validation_error(cause),
                     }
@@ -70,7 +69,10 @@ impl Validation {
             }
             return Ok(result);
         }
-        annotations.add_to(RuleResult::new("", Outcome::Pass, "success"), evaluation)
+        Ok(RuleResult {
+            properties: annotations.properties(evaluation)?,
+            ..RuleResult::new("", Outcome::Pass, "success")
+        })
     }
 }
 
