@@ -7,7 +7,7 @@ use ephor_runtime::discovery::Resource;
 use futures::TryStreamExt;
 
 use crate::address::{Address, uid};
-use crate::cluster::{resource_type, type_address};
+use crate::cluster::type_address;
 use crate::controller::Term;
 use crate::fault::Fault;
 use crate::generate::marks::{self, Provenance};
@@ -19,7 +19,7 @@ use crate::rules::Rule;
 /// The types that a rule's text suggests it generates.
 pub(crate) fn expected_types(rule: &Rule, served: &[Resource]) -> Vec<Address> {
     let mut seen = HashSet::new();
-    let named = served.iter().filter(|it| rule.upkeep.nature.suggests(resource_type(it)));
+    let named = served.iter().filter(|it| rule.upkeep.nature.suggests(it.as_type()));
     let named = named.filter(|it| seen.insert((&it.group, &it.plural)));
     named.map(type_address).collect()
 }

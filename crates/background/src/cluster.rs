@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use ephor_formats::names::is_dns_subdomain;
 use ephor_json::{Document, Json};
-use ephor_policy::ResourceType;
 use ephor_runtime::deletion::{Deletion, Judged};
 use ephor_runtime::discovery::{Discovery, Resource};
 use ephor_runtime::watch::{Change, Source};
@@ -174,10 +173,6 @@ pub(crate) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> k
 pub(crate) fn type_address(resource: &Resource) -> Address {
     let api_version = format!("{}/{}", resource.group, resource.version);
     Address::new([api_version.trim_start_matches('/'), &resource.kind, "", ""])
-}
-
-pub(crate) fn resource_type(Resource { group, version, kind, plural, .. }: &Resource) -> ResourceType<'_> {
-    ResourceType { group, version, plural, kind }
 }
 
 fn authored() -> PostParams {

@@ -10,7 +10,6 @@ use ephor_runtime::discovery::Resource;
 use serde::{Deserialize, Serialize};
 
 use crate::address::{Address, digest};
-use crate::cluster::resource_type;
 use crate::controller::Term;
 use crate::fault::{Fault, Outlook};
 
@@ -90,7 +89,7 @@ impl Rule {
     }
 
     pub(crate) fn may_be_triggered_by(&self, resource: &Resource) -> bool {
-        self.policy().may_trigger(&self.upkeep, resource_type(resource))
+        self.policy().may_trigger(&self.upkeep, resource.as_type())
     }
 
     /// Whether it can run for a trigger without a request from anyone.

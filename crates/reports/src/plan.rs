@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ephor_api::report::PolicyResult;
 use ephor_json::Json;
-use ephor_policy::{ActivePolicy, Policy, PolicySet, ResourceType};
+use ephor_policy::{ActivePolicy, Policy, PolicySet};
 use ephor_runtime::discovery::Resource;
 use jiff::Timestamp;
 
@@ -63,7 +63,7 @@ impl Plan {
         let epoch = previous.map_or(0, |previous| {
             previous.epoch.wrapping_add(u32::from(!previous.reported.values().flatten().all(is_kept)))
         });
-        let served: Vec<_> = resources.iter().map(resource_type).collect();
+        let served: Vec<_> = resources.iter().map(Resource::as_type).collect();
         let awaits_other_types = reported.values().flatten().any(|active| active.policy().awaits_other_types(&served));
         Plan { policies, epoch, awaits_other_types, types, reported }
     }
@@ -79,7 +79,7 @@ impl Plan {
 
     /// Whether this result came from admission and its rule still stands, so that a scan must leave it in place.
     pub(crate) fn keeps(&self, result: &PolicyResult, object_type: &ObjectType) -> bool {
-        let versions = || object_type.scanned.iter().chain([&object_type.preferred]).map(resource_type);
+        let versions = || object_type.scanned.iter().chain([&object_type.preferred]).map(Resource::as_type);
         let mut named = self.reported.get(&result.policy).into_iter().flatten();
         named.any(|active| versions().all(|version| active.keeps(result, version)))
     }
@@ -146,19 +146,13 @@ impl ObjectType {
 }
 
 fn scans(policy: &Policy, resource: &Resource) -> bool {
-    policy.is_reported()
-        && (resource.namespaced || !policy.kind().is_namespaced())
-        && policy.scans(resource_type(resource))
+    policy.is_reported() && (resource.namespaced || !policy.kind().is_namespaced()) && policy.scans(resource.as_type())
 }
 
 fn is_reportable(resource: &Resource) -> bool {
     let is =
         |(group, plural): &(&str, &str)| resource.group == *group && (*plural == "*" || resource.plural == *plural);
     !resource.plural.contains('/') && !NEVER_REPORTED.iter().any(is)
-}
-
-fn resource_type(resource: &Resource) -> ResourceType<'_> {
-    ResourceType { group: &resource.group, version: &resource.version, plural: &resource.plural, kind: &resource.kind }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_formats::glob;
+use ephor_policy::ResourceType;
 use futures::StreamExt;
 use futures::future::join_all;
 use kube::Client;
@@ -45,6 +46,10 @@ pub struct Resource {
 impl Resource {
     pub fn source(&self) -> Source {
         Source::new(&self.group, &self.version, &self.kind, &self.plural)
+    }
+
+    pub fn as_type(&self) -> ResourceType<'_> {
+        ResourceType { group: &self.group, version: &self.version, plural: &self.plural, kind: &self.kind }
     }
 
     /// Whether both hold the same objects, if in different versions.
