@@ -4,6 +4,8 @@
 //! [`Miss::Needed`] it stops, the caller fetches the data, adds it, and runs the rule again. The clock and the random
 //! seed are fixed for the whole request, so every run takes the same path and asks the same questions.
 
+pub mod image;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
@@ -41,7 +43,15 @@ pub enum Lookup {
     /// A GlobalContextEntry's value, or null if there is no such entry. An empty projection means the whole value.
     GlobalContext { name: String, projection: String },
     /// An image's manifest and configuration, in the shape of CEL's `image.GetMetadata`.
-    Image { reference: String },
+    Image(image::Image),
+    /// The digest that a reference stands for, as a string. For an index it is the index's own.
+    Digest(image::Image),
+    /// `{"verified": true, "cached": <bool>, "statements": [...]}`, or `{"verified": false, "reason": <text>}`. A
+    /// failure means that the check could not be made. Statements come with an attestation only: those of its type, each
+    /// an object with `predicateType` and `predicate`.
+    Verify(Box<image::Verification>),
+    /// The JSON in an image's first referrer of this type, whoever made it, or null. The reference has a digest.
+    Referrer { image: image::Image, artifact_type: String },
     /// The IP addresses that a host name resolves to, as a list of strings.
     Addresses { host: String },
 }

@@ -108,10 +108,13 @@ impl World {
             Lookup::GlobalContext { name, projection } => self.global(name, projection, family, stage),
             Lookup::Roles { .. } => Err(Failure::NoSource),
             Lookup::Image { .. } if is_classic => Err(Failure::NoSource),
-            Lookup::Image { reference } => match self.images.iter().find(|image| image.image == *reference) {
-                Some(image) => encode(image),
-                None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
-            },
+            Lookup::Image(ephor_lookup::image::Image { reference, .. }) => {
+                match self.images.iter().find(|image| image.image == *reference) {
+                    Some(image) => encode(image),
+                    None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
+                }
+            }
+            Lookup::Digest(_) | Lookup::Verify(_) | Lookup::Referrer { .. } => Err(Failure::NoSource),
             _ if self.live.cluster.is_some() => self.live.answer(lookup),
 
             Lookup::Get { .. } | Lookup::List { .. } | Lookup::ResourceTypes { .. } => {

@@ -84,7 +84,7 @@ impl Source {
             Source::Global(name) => fetch.global(&fetch.text(name)?),
             Source::Image(reference) => {
                 let reference = fetch.text(reference)?;
-                Ok(match fetch.ask(Lookup::Image { reference: reference.clone() })? {
+                Ok(match fetch.ask(Lookup::Image(reference.as_str().into()))? {
                     Ok(image) => Ok(image.map(|image| image_data(scope.run.scene.arena, image))),
                     Err(cause) => Err(format!("failed to fetch image descriptor: {reference}, error: {cause}")),
                 })
