@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use ephor_json::{Arena, Document};
-use ephor_lookup::{Answers, Failure};
+use ephor_lookup::Answers;
 use ephor_policy::{Needed, Operation, Outcome, Request, Response, RuleResult, Stage, evaluate};
 use jiff::Timestamp;
 
 use crate::input::payloads::Form;
 use crate::input::policies::{Family, Loaded};
 use crate::world::World;
-
-/// The same limit as in a cluster.
-const MOST_LOOKUPS: usize = 256;
 
 const STEPS: [(Family, Stage); 10] = [
     (Family::Classic, Stage::Mutate),
@@ -105,11 +102,7 @@ impl<'p> Pipeline<'p> {
         loop {
             match evaluate(&loaded.active, stage, request, &answers, scratch) {
                 Ok(response) => return response,
-                Err(_) if answers.iter().len() >= MOST_LOOKUPS => {
-                    answers.close(Failure::Other(format!(
-                        "the limit of {MOST_LOOKUPS} lookups for one request is reached"
-                    )));
-                }
+                Err(_) if !answers.admit_lookup() => {}
                 Err(Needed(lookup)) => {
                     let answer = self.world.answer(&lookup, loaded.family, stage);
                     answers.insert(*lookup, answer);

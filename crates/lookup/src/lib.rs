@@ -6,13 +6,20 @@
 
 pub mod image;
 
+pub mod trace;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ephor_json::{Document, Json};
 use jiff::Timestamp;
+
+use self::trace::{Recording, Tracer};
+
+/// How many lookups one request may wait for.
+const MOST_LOOKUPS: usize = 256;
 
 /// One question to the outside world. Each variant says what its answer looks like.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -123,6 +130,7 @@ pub struct Answers {
     seed: u64,
     step_limit: u64,
     out_of_steps: AtomicBool,
+    recording: Option<Box<Mutex<Recording>>>,
 }
 
 impl Answers {
@@ -134,10 +142,23 @@ impl Answers {
             seed,
             step_limit: u64::MAX,
             out_of_steps: AtomicBool::new(false),
+            recording: None,
         }
     }
 
+    /// Evaluations with these answers leave a trace, which [`Tracer::take`] gives.
+    #[must_use]
+    pub fn traced(self) -> Self {
+        Answers { recording: Some(Box::default()), ..self }
+    }
+
+    #[inline]
+    pub fn tracer(&self) -> Tracer<'_> {
+        Tracer(self.recording.as_deref())
+    }
+
     pub fn get(&self, lookup: Lookup) -> Result<Json<'_>, Miss> {
+        self.tracer().asked(&lookup);
         match self.known.get(&lookup) {
             Some(Ok(document)) => Ok(document.root()),
             Some(Err(failure)) => Err(Miss::Failed(failure.clone())),
@@ -152,6 +173,14 @@ impl Answers {
     /// From now on, whatever has no answer yet fails with this, so no rule stops again.
     pub fn close(&mut self, failure: Failure) {
         self.rest = Some(failure);
+    }
+
+    /// Whether one more lookup may be fetched. At the limit, it closes.
+    pub fn admit_lookup(&mut self) -> bool {
+        if self.known.len() >= MOST_LOOKUPS {
+            self.close(Failure::Other(format!("the limit of {MOST_LOOKUPS} lookups for one request is reached")));
+        }
+        self.rest.is_none()
     }
 
     /// Everything that was asked, which is what the results depend on.

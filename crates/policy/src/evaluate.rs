@@ -1,6 +1,7 @@
 //! The one entry point.
 
 use ephor_json::{Arena, Json};
+use ephor_lookup::trace::Tracer;
 use ephor_lookup::{Answers, Lookup};
 
 use crate::classic::with_given_objects;
@@ -21,6 +22,13 @@ pub(crate) struct Scene<'a> {
     pub(crate) original: &'a Request<'a>,
     pub(crate) answers: &'a Answers,
     pub(crate) arena: &'a Arena,
+}
+
+impl<'a> Scene<'a> {
+    #[inline]
+    pub(crate) fn trace(self) -> Tracer<'a> {
+        self.answers.tracer()
+    }
 }
 
 /// Where a classic or native rule puts what it makes.
@@ -64,7 +72,8 @@ impl From<Needed> for Halt {
 
 /// Runs one stage of one policy on a request. The same arguments always give the same response.
 ///
-/// `arena` holds scratch values only, and may be reset once this returns.
+/// `arena` holds scratch values only, and may be reset once this returns. With [`Answers::traced`], each rule that is
+/// tried leaves a finding.
 pub fn evaluate<'p>(
     active: &'p ActivePolicy,
     stage: Stage,
@@ -90,6 +99,7 @@ pub fn evaluate<'p>(
         }
         reached = true;
         let earlier = response.results.len();
+        scene.trace().begin(rule.name().unwrap_or_default(), rule.field(), scene.request.subject());
         if let Some(patched) = run(active, rule, scene, &mut response)? {
             scene.request = arena.alloc(scene.request.with_object(arena, patched));
         }
@@ -104,7 +114,9 @@ pub fn evaluate<'p>(
             Outcome::Error => matches!(stage, Stage::Generate | Stage::MutateExisting),
             Outcome::Skip(_) => false,
         };
-        if policy.applies_one_rule && results.iter().any(applied) {
+        let is_last = policy.applies_one_rule && results.iter().any(applied);
+        scene.trace().end(response.results.len());
+        if is_last {
             break;
         }
     }
@@ -137,7 +149,11 @@ fn run<'p: 'a, 'a>(
     scene: Scene<'a>,
     response: &mut Response<'p>,
 ) -> Result<Option<Json<'a>>, Needed> {
-    let error = match (Halt::split(rule.matcher.matches(scene))?, &rule.body) {
+    let matches = Halt::split(rule.matcher.matches(scene))?;
+    if let Ok(true) = matches {
+        scene.trace().matched();
+    }
+    let error = match (matches, &rule.body) {
         (Ok(false), _) => return Ok(None),
         (Err(cause), _) => RuleResult::new(
             rule.name().unwrap_or("match"),

@@ -1,5 +1,7 @@
 //! The rule: what every policy kind compiles to.
 
+use std::fmt::{self, Display};
+
 use crate::cel::{CelRule, NativeRule};
 use crate::classic::ClassicRule;
 use crate::matcher::Matcher;
@@ -16,6 +18,15 @@ impl Rule {
     /// Only a classic rule has one.
     pub(crate) fn name(&self) -> Option<&str> {
         if let Body::Classic(body) = &self.body { Some(body.name()) } else { None }
+    }
+
+    /// Where its policy has it.
+    #[inline]
+    pub(crate) fn field(&self) -> impl Display {
+        fmt::from_fn(move |out| match &self.body {
+            Body::Classic(body) if let Some(index) = body.position() => write!(out, "spec.rules[{index}]"),
+            _ => out.write_str("spec"),
+        })
     }
 }
 

@@ -9,7 +9,7 @@ type Entry<'a> = (Value<'a>, Value<'a>);
 
 /// The first name's value and the second's, in one round of a loop.
 #[inline]
-fn round<'a>(range: Value<'a>, index: usize, pairs: bool) -> Option<Entry<'a>> {
+pub(super) fn round<'a>(range: Value<'a>, index: usize, pairs: bool) -> Option<Entry<'a>> {
     match range {
         Value::List(list) => list.get(index).map(|item| (if pairs { Value::Int(index as i64) } else { item }, item)),
         Value::Map(map) => map.entry(index),
@@ -47,7 +47,7 @@ impl<'a> Machine<'a> {
 
     /// The body's value for one entry, unless the filter rejects it.
     #[inline]
-    fn body(&self, spec: &'a Loop, entry: &Entry<'a>, scope: Scope<'_, 'a>) -> Option<Outcome<'a>> {
+    pub(super) fn body(&self, spec: &'a Loop, entry: &Entry<'a>, scope: Scope<'_, 'a>) -> Option<Outcome<'a>> {
         let first = Local::new(entry.0, scope);
         let second = Local::new(entry.1, Some(&first));
         let scope = Some(if spec.pairs { &second } else { &first });

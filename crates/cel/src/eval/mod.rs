@@ -1,6 +1,7 @@
 //! Runs programs.
 
 mod access;
+mod account;
 mod fault;
 mod loops;
 mod machine;
@@ -11,6 +12,7 @@ pub(crate) use machine::{Machine, Writer};
 
 use ephor_json::{Arena, Json};
 use ephor_lookup::Answers;
+use ephor_lookup::trace::Tracer;
 
 use crate::value::{Numbers, Value};
 use crate::{Expect, Program, Stop, Variables};
@@ -86,6 +88,11 @@ impl<'a> Evaluation<'a> {
         self.0.generated.take()
     }
 
+    #[inline]
+    pub fn tracer(&self) -> Tracer<'a> {
+        self.0.answers.tracer()
+    }
+
     /// Whether a lookup has failed or a limit was reached, so that an error says nothing about the resource.
     pub fn was_cut_short(&self) -> bool {
         self.0.cut_short.get()
@@ -97,6 +104,10 @@ impl<'a> Evaluation<'a> {
         convert: impl FnOnce(&Machine<'a>, Value<'a>) -> Fallible<'a, T>,
     ) -> Result<T, Stop> {
         let machine = &self.0;
-        machine.run(program).and_then(|value| convert(machine, value)).map_err(|fault| machine.stop(fault))
+        let outcome = machine.run(program).and_then(|value| convert(machine, value));
+        if machine.answers.tracer().is_on() {
+            machine.account_for(program);
+        }
+        outcome.map_err(|fault| machine.stop(fault))
     }
 }

@@ -33,6 +33,11 @@ impl<'s, 'a> Local<'s, 'a> {
     pub(super) fn new(value: Value<'a>, outer: Scope<'s, 'a>) -> Self {
         Local { state: Cell::new(State::Known(Ok(value))), outer }
     }
+
+    #[inline]
+    pub(super) fn pending(value: &'a Node, outer: Scope<'s, 'a>) -> Self {
+        Local { state: Cell::new(State::Pending(value)), outer }
+    }
 }
 
 /// Decides `&&`, `||`, `all` and `exists`: one deciding operand outweighs all errors, and else the first error counts.
@@ -175,7 +180,7 @@ impl<'a> Machine<'a> {
     }
 
     fn bind(&self, [value, body]: &'a [Node; 2], scope: Scope<'_, 'a>) -> Outcome<'a> {
-        self.eval(body, Some(&Local { state: Cell::new(State::Pending(value)), outer: scope }))
+        self.eval(body, Some(&Local::pending(value, scope)))
     }
 
     fn equality(&self, [left, right]: &'a [Node; 2], wanted: bool, scope: Scope<'_, 'a>) -> Outcome<'a> {

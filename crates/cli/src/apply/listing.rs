@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use ephor_json::{Arena, Document, Json};
-use ephor_policy::ResourceType;
 use ephor_runtime::discovery::Resource;
 use ephor_runtime::lookups::ClusterSource;
 use futures::future::join_all;
@@ -59,14 +58,14 @@ impl Listing<'_> {
             for resource in
                 self.tolerate(resources.with_context(|| format!("failed to read the API {version}")))?.iter()
             {
-                let Resource { group, version, kind, plural, namespaced, watchable } = resource;
+                let Resource { group, kind, namespaced, watchable, .. } = resource;
                 let in_scope = match (self.flags.namespace.is_some(), self.flags.cluster_wide_resources) {
                     (true, false) => *namespaced,
                     (false, true) => !namespaced,
                     _ => true,
                 };
                 let is_matched =
-                    |loaded: &Loaded| loaded.policy().may_match(ResourceType { group, version, plural, kind });
+                    |loaded: &Loaded| loaded.policy().may_match(resource.as_type());
                 if *watchable
                     && in_scope
                     && policies.iter().any(is_matched)

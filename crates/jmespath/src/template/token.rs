@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use ephor_formats::go;
 use ephor_json::Json;
+use ephor_lookup::trace::{Reading, Seen, Tracer, join};
 
 use crate::interpreter::load_failure;
 use crate::lexer::is_name;
@@ -73,7 +74,9 @@ impl Token {
             inner => inner,
         })?;
         chosen.place_holes(&mut holes);
-        chosen.run(env, scope, &holes, None).map_err(|error| unresolved(chosen.spelled(&holes), error))
+        let (outcome, trace) = (chosen.run(env, scope, &holes, None), env.answers.tracer());
+        trace.read(|| reading(query, &outcome, trace));
+        outcome.map_err(|error| unresolved(chosen.spelled(&holes), error))
     }
 
     fn query(&self) -> Result<&Query, Error> {
@@ -87,6 +90,23 @@ impl Token {
     pub(crate) fn reads(&self) -> Vec<Vec<&str>> {
         self.query.as_ref().map(Query::reads).unwrap_or_default()
     }
+}
+
+#[cold]
+fn reading(query: &Query, outcome: &Result<Json<'_>, Error>, trace: Tracer<'_>) -> Reading {
+    let (value, borrowed_from) = match outcome {
+        Ok(value) => (Seen::from(*value), trace.field_of(*value)),
+        Err(Error::MissingKey(_)) => (Seen::Missing, None),
+        Err(error) => (Seen::Error(error.to_string()), None),
+    };
+    let field = borrowed_from.or_else(|| {
+        query.reads().iter().find_map(|path| match path.as_slice() {
+            ["request", "object", keys @ ..] => Some(keys.join(".")),
+            ["element", keys @ ..] => Some(join(&trace.field_of_element()?, &keys.join("."))),
+            _ => None,
+        })
+    });
+    Reading { expression: query.as_str().into(), value, field }
 }
 
 fn unresolved(query: String, cause: Error) -> Error {

@@ -24,7 +24,8 @@ impl Authorization {
         rule: &'p str,
         evaluation: &mut Evaluation<'a>,
     ) -> Result<RuleResult<'p>, Halt> {
-        for program in &self.0 {
+        for (index, program) in self.0.iter().enumerate() {
+            evaluation.tracer().settle(format_args!("validations[{index}].expression"));
             let reply = evaluation.json(program)?;
             if let Some(allowed) = reply.get("allowed").and_then(Json::as_bool) {
                 let outcome = if allowed { Outcome::Pass } else { Outcome::Fail };

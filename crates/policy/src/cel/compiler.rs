@@ -55,9 +55,9 @@ impl Compiler {
         let compile = |(index, condition): (usize, &MatchCondition)| {
             self.program(|| format!("{field}[{index}].expression"), &condition.expression, Expect::Bool)
         };
-        let conditions = Conditions(conditions.iter().enumerate().filter_map(compile).collect());
-        self.needs_requester = before || conditions.0.iter().any(condition_needs_requester);
-        conditions
+        let programs: Vec<_> = conditions.iter().enumerate().filter_map(compile).collect();
+        self.needs_requester = before || programs.iter().any(condition_needs_requester);
+        Conditions { programs, field: field.trim_start_matches("spec.").into() }
     }
 
     /// Makes `spec.variables` visible to what is compiled afterwards.

@@ -65,7 +65,8 @@ impl<'p> Matched<'p> {
             |exemption: &&Exemption| exemption.exception.expires_at().is_none_or(|end| scene.answers.now() < end);
         for exemption in exemptions.iter().filter(current) {
             let mut evaluation = Evaluation::new(scene.arena, scene.answers, &exemption.variables, inputs);
-            match Halt::split(exemption.conditions.hold(&mut evaluation))? {
+            let key = &exemption.exception.identity().key;
+            match Halt::split(scene.trace().exception(key, || exemption.conditions.hold(&mut evaluation)))? {
                 Ok(true) => matched.exceptions.push(&exemption.exception),
                 Ok(false) => {}
                 Err(error) => matched.error = matched.error.or(Some(error)),

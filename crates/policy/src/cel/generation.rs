@@ -51,7 +51,8 @@ impl Generation {
         scene: Scene<'a>,
     ) -> Result<Vec<Desired>, Halt> {
         let mut wanted = Vec::new();
-        for entry in &self.0 {
+        for (index, entry) in self.0.iter().enumerate() {
+            scene.trace().settle(format_args!("generate[{index}]"));
             let documents = match entry {
                 Entry::Expression(program) => evaluation.bool(program).map(|_| Vec::new())?,
                 Entry::Template(template) => template
@@ -66,6 +67,9 @@ impl Generation {
             for (namespace, value) in given {
                 wanted.extend(objects_in(scene.arena, value).into_iter().map(|object| (namespace, object)));
             }
+        }
+        if self.0.len() > 1 {
+            scene.trace().settle("generate");
         }
         if wanted.len() > MAX_OBJECTS {
             return Err(Halt::Failed(format!("{} objects are more than the limit of {MAX_OBJECTS}", wanted.len())));

@@ -61,7 +61,8 @@ impl Mutations {
         }
         let (original, mut budget) = (evaluation.inputs_mut().object, Budget::default());
         let mut object = original;
-        for patch in &self.patches {
+        for (index, patch) in self.patches.iter().enumerate() {
+            scene.trace().settle(format_args!("mutations[{index}]"));
             object = match patch {
                 Patch::Json(program) => apply_operations(object, evaluation.json(program)?, &mut budget, scene)?,
                 Patch::ApplyConfiguration(program) => self
@@ -71,6 +72,10 @@ impl Mutations {
             evaluation.inputs_mut().object = object;
         }
         keeps_its_place(original, object, is_target, policy)?;
+        if self.patches.len() > 1 {
+            scene.trace().settle("mutations");
+        }
+        scene.trace().changed(original, object);
         Ok(Some(object).filter(|&object| !same(object, original)))
     }
 

@@ -143,7 +143,7 @@ impl NativeRule {
         let passed = if let Action::Mutate { .. } = self.action { "mutation is successfully applied" } else { "" };
         let mut verdict = None;
         for binding in &self.bindings {
-            if !binding.scope.matches(scene)? {
+            if !scene.trace().aside(|| binding.scope.matches(scene))? {
                 continue;
             }
             for params in self.params(binding, scene).map_err(|halt| halt.within("error in parameterized resource"))? {

@@ -101,6 +101,7 @@ impl CelRule {
         }
         let found = Halt::split(targets.find(&mut evaluation, scene))?.unwrap_or_else(|cause| {
             results.push(self.error(active.policy(), &cause));
+            scene.trace().conclude(results.len());
             Vec::new()
         });
         for (number, (object, target)) in found.into_iter().enumerate() {
@@ -116,6 +117,7 @@ impl CelRule {
             }
             result.target = Some(Box::new(target));
             results.push(result);
+            scene.trace().conclude(results.len());
         }
         Ok(())
     }

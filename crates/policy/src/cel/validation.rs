@@ -48,10 +48,14 @@ impl Validation {
         failure_policy: FailurePolicy,
         evaluation: &mut Evaluation<'a>,
     ) -> Result<RuleResult<'p>, Halt> {
+        let trace = evaluation.tracer();
+        let _validations = (!self.0.is_empty()).then(|| trace.enter("validations"));
         for (index, check) in self.0.iter().enumerate() {
-            let mut result = match Halt::split(evaluation.bool(&check.expression).map_err(Halt::from))? {
+            let verdict = trace.test(format_args!("[{index}].expression"), || evaluation.bool(&check.expression));
+            let mut result = match Halt::split(verdict.map_err(Halt::from))? {
                 Ok(true) => continue,
                 Ok(false) => {
+                    trace.keep(false);
                     let failure = RuleResult::new("", Outcome::Fail, check.message(index, evaluation)?);
                     match Halt::split(annotations.properties(evaluation))? {
                         Ok(properties) => RuleResult { properties, ..failure },

@@ -18,6 +18,7 @@ pub(crate) struct Validator {
     conditions: Tests,
     variables: Variables,
     checks: Vec<Check>,
+    checks_field: &'static str,
 }
 
 pub(crate) enum Finding<'p> {
@@ -32,7 +33,10 @@ pub(crate) enum Finding<'p> {
 
 /// Conditions that must all hold.
 #[derive(Debug)]
-pub(crate) struct Tests(Vec<Test>);
+pub(crate) struct Tests {
+    tests: Vec<Test>,
+    field: &'static str,
+}
 
 /// An expression that gives a bool. One that does not compile fails when it is reached.
 #[derive(Debug)]
@@ -69,8 +73,14 @@ impl Validator {
         Validator {
             conditions: Tests::compile(&env, conditions),
             checks: validations.iter().map(check).collect(),
+            checks_field: "validations",
             variables: env.into_variables(),
         }
+    }
+
+    /// For a policy that does not call its lists what Kubernetes does.
+    pub(crate) fn written_at(self, conditions: &'static str, checks_field: &'static str) -> Self {
+        Validator { conditions: self.conditions.written_at(conditions), checks_field, ..self }
     }
 
     pub(crate) fn needs_requester(&self) -> bool {
@@ -95,10 +105,15 @@ impl Validator {
             return Ok(finding);
         }
         let mut evaluation = Evaluation::new(scene.arena, scene.answers, &self.variables, inputs(params, scene));
-        for check in &self.checks {
-            match check.test.holds(&mut evaluation) {
+        let trace = scene.trace();
+        let _checks = trace.enter(self.checks_field);
+        for (index, check) in self.checks.iter().enumerate() {
+            match trace.test(format_args!("[{index}].expression"), || check.test.holds(&mut evaluation)) {
                 Ok(true) => {}
-                Ok(false) => return Ok(Finding::Violation(check.message(&mut evaluation)?)),
+                Ok(false) => {
+                    trace.keep(false);
+                    return Ok(Finding::Violation(check.message(&mut evaluation)?));
+                }
                 Err(Halt::Failed(cause)) if evaluation.was_cut_short() => return Ok(Finding::CutShort(cause)),
                 Err(halt) => return Err(halt),
             }
@@ -123,15 +138,20 @@ pub(super) fn inputs<'a>(params: Json<'a>, scene: Scene<'a>) -> Inputs<'a> {
 
 impl Tests {
     pub(crate) fn compile(env: &Env, conditions: &[MatchCondition]) -> Self {
-        Tests(conditions.iter().map(|condition| Test::compile(env, &condition.expression)).collect())
+        let tests = conditions.iter().map(|condition| Test::compile(env, &condition.expression)).collect();
+        Tests { tests, field: "matchConditions" }
+    }
+
+    pub(crate) fn written_at(self, field: &'static str) -> Self {
+        Tests { field, ..self }
     }
 
     pub(crate) fn need_requester(&self) -> bool {
-        self.0.iter().flat_map(|test| &test.0).any(condition_needs_requester)
+        self.tests.iter().flat_map(|test| &test.0).any(condition_needs_requester)
     }
 
     pub(crate) fn faults(&self) -> impl Iterator<Item = (usize, &str)> {
-        faults(&self.0)
+        faults(&self.tests)
     }
 
     /// Why the policy does not go on, unless they all hold.
@@ -141,11 +161,11 @@ impl Tests {
         params: Json<'_>,
         scene: Scene<'_>,
     ) -> Result<Option<Finding<'static>>, Needed> {
-        if self.0.is_empty() {
+        if self.tests.is_empty() {
             return Ok(None);
         }
         let mut evaluation = Self::evaluation(variables, params, scene);
-        Ok(match Halt::split(all_hold(self.0.iter().map(|test| test.holds(&mut evaluation))))? {
+        Ok(match Halt::split(all_hold(self.field, &self.tests, &mut evaluation, Test::holds))? {
             Ok(true) => None,
             Ok(false) => Some(Finding::Unmatched),
             Err(cause) if evaluation.was_cut_short() => Some(Finding::CutShort(cause)),

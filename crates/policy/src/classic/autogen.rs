@@ -48,6 +48,12 @@ pub(super) fn is_derived(rule: &Rule) -> bool {
     rule.name.starts_with(PREFIX)
 }
 
+/// How many keys a copy has around the patterns of the written rule.
+pub(super) fn wrapping(copy: &Rule) -> usize {
+    let layout = LAYOUTS.iter().rfind(|layout| copy.name.starts_with(layout.prefix));
+    layout.map_or(0, |layout| layout.template.split('.').count())
+}
+
 /// A rule's copy for some controllers.
 pub(super) struct Derived {
     /// The position of the written rule.

@@ -26,7 +26,8 @@ impl CelValidation {
     pub(super) fn compile(rule: &api::Rule, default_message: &str, source: &api::CelValidation) -> Self {
         let api::CelValidation { variables, expressions, param_kind, param_ref, .. } = source;
         CelValidation {
-            validator: Validator::compile(&rule.cel_preconditions, variables, expressions, default_message),
+            validator: Validator::compile(&rule.cel_preconditions, variables, expressions, default_message)
+                .written_at("celPreconditions", "validate.cel.expressions"),
             params: Params::new(param_kind.as_ref(), param_ref.as_ref()),
             passed: format!("Validation rule '{}' passed.", rule.name).into(),
         }
@@ -45,6 +46,7 @@ impl CelValidation {
 
     /// Runs once for each parameter; the first that does not pass decides.
     pub(super) fn run<'p>(&'p self, run: &Run<'_>) -> Result<(Outcome, Cow<'p, str>), Needed> {
+        run.scene.trace().settle("validate.cel");
         let params = match &self.params {
             None => Ok(Cow::from(&[Json::Null][..])),
             Some(params) => Halt::split(params.find(run.scene, run.confinement(), true))?.map(Cow::from),
@@ -69,7 +71,7 @@ impl CelValidation {
 
 impl MatchConditions {
     pub(super) fn compile(conditions: &[MatchCondition]) -> Self {
-        MatchConditions(Tests::compile(&Env::new(Dialect::Webhook), conditions))
+        MatchConditions(Tests::compile(&Env::new(Dialect::Webhook), conditions).written_at("/spec.webhookConfiguration.matchConditions"))
     }
 
     pub(super) fn need_requester(&self) -> bool {

@@ -66,14 +66,18 @@ impl Conditions {
         Self::compile(&serde_json::to_value(source).unwrap_or_default())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.any.is_none() && self.all.is_empty()
+    }
+
     /// Both lists are tested, each as far as it needs to be, so an error in `all` shows even if `any` has failed.
     pub(super) fn test<'a>(&'a self, scope: Scope<'_, 'a>) -> Result<Verdict<'a>, Halt> {
         self.check()?;
         let arena = scope.run.scene.arena;
         let (mut agreeing, mut objecting) = (ArenaVec::new_in(arena), ArenaVec::new_in(arena));
-        let mut finds = |conditions: &'a [Condition], wanted: bool| {
-            for condition in conditions {
-                let holds = condition.holds(scope)?;
+        let mut finds = |list: &str, conditions: &'a [Condition], wanted: bool| {
+            for (index, condition) in conditions.iter().enumerate() {
+                let holds = condition.test(list, index, scope)?;
                 if holds { &mut agreeing } else { &mut objecting }.extend(&condition.message);
                 if holds == wanted {
                     return Ok(true);
@@ -81,8 +85,9 @@ impl Conditions {
             }
             Ok::<_, Halt>(false)
         };
-        let any = self.any.as_ref().map_or(Ok(true), |any| finds(any, true))?;
-        let holds = !finds(&self.all, false)? && any;
+        let any = self.any.as_ref().map_or(Ok(true), |any| finds("any", any, true))?;
+        let holds = !finds(if self.bare { "" } else { "all" }, &self.all, false)? && any;
+        scope.trace().keep(holds);
         let messages = if holds { agreeing } else { objecting }.into_bump_slice();
         Ok(Verdict { holds, messages, separator: if self.bare && holds { ";" } else { "; " } })
     }
@@ -90,18 +95,26 @@ impl Conditions {
     /// The test of exceptions and cleanup policies: `all` goes first, and an empty `any` holds.
     pub(super) fn hold_all_first<'a>(&'a self, scope: Scope<'_, 'a>) -> Result<bool, Halt> {
         self.check()?;
-        for condition in &self.all {
-            if !condition.holds(scope)? {
-                return Ok(false);
-            }
-        }
         let any = self.any.as_deref().unwrap_or_default();
-        for condition in any {
-            if condition.holds(scope)? {
-                return Ok(true);
+        if self.all.is_empty() && any.is_empty() {
+            return Ok(true);
+        }
+        let _conditions = scope.trace().enter("conditions");
+        let decided = |holds| {
+            scope.trace().keep(holds);
+            Ok(holds)
+        };
+        for (index, condition) in self.all.iter().enumerate() {
+            if !condition.test("all", index, scope)? {
+                return decided(false);
             }
         }
-        Ok(any.is_empty())
+        for (index, condition) in any.iter().enumerate() {
+            if condition.test("any", index, scope)? {
+                return decided(true);
+            }
+        }
+        decided(any.is_empty())
     }
 
     fn check(&self) -> Result<(), Halt> {
@@ -119,6 +132,11 @@ impl Condition {
             value: template(field("value")),
             message: field("message").as_str().and_then(Message::compile),
         })
+    }
+
+    #[inline]
+    fn test<'a>(&'a self, list: &str, index: usize, scope: Scope<'_, 'a>) -> Result<bool, Halt> {
+        scope.trace().test(format_args!("{list}[{index}]"), || self.holds(scope))
     }
 
     fn holds<'a>(&'a self, scope: Scope<'_, 'a>) -> Result<bool, Halt> {

@@ -2,6 +2,7 @@
 
 use ephor_api::classic as api;
 use ephor_formats::glob;
+use ephor_json::Json;
 
 use super::conditions::Conditions;
 use super::pod_security::Exclusions;
@@ -41,10 +42,13 @@ impl ClassicException {
 
     /// Its filters see the object as the policy got it, so that no mutation can earn an exemption.
     fn applies<'a>(&'a self, mut scope: Scope<'_, 'a>) -> Result<bool, Halt> {
-        let (run, scene) = (scope.run, scope.run.scene);
+        let (run, scene, trace) = (scope.run, scope.run.scene, scope.trace());
         let mut named = self.rules.iter().filter(|rules| rules.policy_name == run.policy.identity().key);
-        if !named.any(|rules| rules.rule_names.iter().any(|name| glob::matches(name, &run.traits.rule)))
-            || scene.request.origin == Origin::Scan && !self.background
+        if !named.any(|rules| rules.rule_names.iter().any(|name| glob::matches(name, &run.traits.rule))) {
+            trace.tested("exceptions", false, || trace.read(|| trace.reading("the rule", Json::Str(&run.traits.rule))));
+            return Ok(false);
+        }
+        if scene.request.origin == Origin::Scan && !self.background
             || !self.filters.matches(Scene { request: scene.original, ..scene })?
         {
             return Ok(false);
@@ -64,7 +68,7 @@ pub(super) fn matching<'p: 'a, 'a>(
     let (mut found, impaired) = (Vec::new(), scope.run.impaired.get());
     for exception in &active.classic_exceptions {
         if let Some(classic) = &exception.classic
-            && Halt::split(classic.applies(scope))? == Ok(true)
+            && Halt::split(scope.trace().exception(&exception.identity().key, || classic.applies(scope)))? == Ok(true)
         {
             found.push(&**exception);
         }

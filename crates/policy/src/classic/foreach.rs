@@ -31,6 +31,7 @@ impl Loop {
         &'a self,
         scope: Scope<'_, 'a>,
     ) -> Result<impl DoubleEndedIterator<Item = (usize, Json<'a>)> + use<'a>, Error> {
+        scope.trace().settle("list");
         let items: &[Json<'a>] = match self.list.run(scope, None)? {
             Json::Array(items) => items,
             other => scope.run.scene.arena.alloc_slice_copy(&[other]),
@@ -51,6 +52,8 @@ impl Loop {
         if scope.run.budget.is_spent() {
             return Ok(None);
         }
+        scope.trace().element(element);
+        let _preconditions = scope.trace().enter("preconditions");
         let scope = scope.with_element(index, element).with_context(&self.context);
         Ok(self.preconditions.test(scope)?.holds.then_some(scope))
     }

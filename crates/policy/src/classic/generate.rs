@@ -50,9 +50,13 @@ impl Generation {
         scope: Scope<'_, 'a>,
     ) -> Result<RuleResult<'p>, Needed> {
         let mut harvest = Harvest::default();
-        for entry in &self.0 {
+        for (index, entry) in self.0.iter().enumerate() {
+            let _entry = entry.each.as_ref().map(|_| scope.trace().enter(format_args!("foreach[{index}]")));
             let done = Halt::split(entry.run(scope, &mut harvest))?;
             harvest.errors.extend(done.err());
+        }
+        if self.0.iter().any(|entry| entry.each.is_some()) {
+            scope.trace().settle("foreach");
         }
         let Harvest { objects, missing, mut errors } = harvest;
         errors.extend(missing.iter().map(MissingSource::to_string));

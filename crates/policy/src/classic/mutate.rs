@@ -66,6 +66,7 @@ impl Mutation {
     fn patched<'a>(&'a self, scope: Scope<'_, 'a>, object: Json<'a>) -> Result<Json<'a>, Halt> {
         let patched = self.apply(&self.change, scope, object, &mut Budget::default())?;
         keeps_its_place(object, patched, self.on_target, scope.run.policy.identity())?;
+        scope.trace().changed(object, patched);
         Ok(patched)
     }
 
@@ -82,7 +83,8 @@ impl Mutation {
             Change::ForEach(entries) => entries,
         };
         let mut seen = object;
-        for entry in entries {
+        for (number, entry) in entries.iter().enumerate() {
+            let _entry = scope.trace().enter(format_args!("foreach[{number}]"));
             if !same(object, seen) {
                 (scope, seen) = (self.refreshed(scope, object)?, object);
             }
@@ -101,6 +103,7 @@ impl Mutation {
             let patched = elements.into_iter().try_fold(object, step);
             object = patched.map_err(|halt| halt.within("failed to mutate elements"))?;
         }
+        scope.trace().settle("foreach");
         Ok(object)
     }
 

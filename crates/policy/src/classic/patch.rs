@@ -64,6 +64,7 @@ impl Patch {
         budget: &mut Budget,
     ) -> Result<Json<'a>, Halt> {
         let (run, arena) = (scope.run, scope.run.scene.arena);
+        scope.trace().settle(if self.is_merge() { MERGE } else { OPERATIONS });
         let unsubstituted = |error| scope.halt(error).within("variable substitution failed");
         let patched = match &self.form {
             Form::Merge(written) => {

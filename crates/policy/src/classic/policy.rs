@@ -94,6 +94,12 @@ fn add_rule(
     let body = ClassicRule {
         traits: Traits {
             rule: source.name.as_str().into(),
+            position: Some(index),
+            wrapping: if spec.rules.get(index).is_some_and(|written| written.name == source.name) {
+                0
+            } else {
+                autogen::wrapping(source)
+            },
             salt: salt.finish(),
             reads_roles: variables::reads_roles(&serde_json::to_value(source).unwrap_or_default()),
             extractors: Extractors::compile(&source.image_extractors),

@@ -55,9 +55,26 @@ pub(super) enum Action {
     Broken(Box<str>),
 }
 
+impl Action {
+    /// Where the rule has it; empty if its parts are the rule's own fields.
+    fn field(&self) -> &'static str {
+        match self {
+            Action::Validate(_) => "validate",
+            Action::PodSecurity(_) => "validate.podSecurity",
+            Action::Mutate(_) | Action::MutateExisting(_) => "mutate",
+            Action::Generate(_) => "generate",
+            _ => "",
+        }
+    }
+}
+
 impl ClassicRule {
     pub(crate) fn name(&self) -> &str {
         &self.traits.rule
+    }
+
+    pub(crate) fn position(&self) -> Option<usize> {
+        self.traits.position
     }
 
     /// A policy whose templates or filters ask for one has to have `background` off, so only CEL is left to look at.
@@ -120,7 +137,7 @@ impl ClassicRule {
         preconditions: &'a Conditions,
         scope: Scope<'_, 'a>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
-        let skip = Outcome::Skip(SkipReason::Conditions);
+        let (skip, _preconditions) = (Outcome::Skip(SkipReason::Conditions), scope.trace().enter("preconditions"));
         Ok(match Halt::split(preconditions.test(scope))? {
             Ok(verdict) if verdict.holds => None,
             Ok(verdict) if verdict.messages.is_empty() => Some(self.result(skip, "preconditions not met")),
@@ -136,6 +153,7 @@ impl ClassicRule {
         scope: Scope<'_, 'a>,
         output: &mut Output<'_, 'p, 'a>,
     ) -> Result<(), Needed> {
+        let _action = scope.trace().enter(self.action.field());
         let mut exceptions = exemption::matching(active, scope)?;
         if let Action::PodSecurity(standard) = &self.action {
             output.results.extend(self.inspect(standard, exceptions, matcher, scope)?);
@@ -187,9 +205,9 @@ impl ClassicRule {
         if let Some(&full) = exceptions.iter().find(|exception| exemption::is_full(exception)) {
             return Ok(Some(exemption::skipped(self.name(), " ", vec![full])));
         }
-        let judge = |Scene { request, arena, .. }| {
+        let judge = |Scene { request, arena, answers, .. }| {
             let exclusions = exceptions.iter().filter_map(|exception| exemption::exclusions(exception));
-            standard.judge(request.object, exclusions, request.settings.default_registry, arena)
+            standard.judge(request.object, exclusions, request.settings.default_registry, arena, answers.tracer())
         };
         let violated = |old: Scope<'_, 'a>| Ok(matches!(judge(old.run.scene), Judgement::Fail { .. }));
         Ok(Some(match judge(scope.run.scene) {
@@ -219,11 +237,13 @@ impl ClassicRule {
         let created = &*arena.alloc(created.with_operation(arena, Operation::Create));
         let review = Json::Object(Object::EMPTY);
         let anonymous = Request { review, subresource: "", given: Given::default(), ..*created };
-        if old.is_null() || Halt::split(matcher.matches(Scene { request: &anonymous, ..scene }))? != Ok(true) {
-            return Ok(false);
-        }
-        let run = Run::new(Scene { request: created, original: created, ..scene }, scope.run.policy, &self.traits);
-        Ok(violated(run.scope().with_context(&self.context))? && !run.budget.is_spent())
+        scope.trace().elsewhere(|| {
+            if old.is_null() || Halt::split(matcher.matches(Scene { request: &anonymous, ..scene }))? != Ok(true) {
+                return Ok(false);
+            }
+            let run = Run::new(Scene { request: created, original: created, ..scene }, scope.run.policy, &self.traits);
+            Ok(violated(run.scope().with_context(&self.context))? && !run.budget.is_spent())
+        })
     }
 
     fn written_properties(&self) -> Vec<(&str, String)> {
@@ -242,8 +262,8 @@ impl ClassicRule {
         let render = |(key, _, template): &'p (String, String, Template)| {
             Ok((key.as_str(), super::as_text(scope.render(template)?)))
         };
-        let properties =
-            Halt::split(self.properties.iter().map(render).collect())?.unwrap_or_else(|_| self.written_properties());
+        let rendered = scope.trace().aside(|| self.properties.iter().map(render).collect());
+        let properties = Halt::split(rendered)?.unwrap_or_else(|_| self.written_properties());
         results.iter_mut().for_each(|result| result.properties.extend(properties.iter().cloned()));
         Ok(())
     }

@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use ephor_jmespath::{Env, Error, Query, Template};
 use ephor_json::{Json, Object};
+use ephor_lookup::trace::{Reading, Seen, Tracer};
 
 use super::budget::Budget;
 use super::context::{Context, Entry};
@@ -24,6 +25,10 @@ const MAX_LOADING: usize = 64;
 #[derive(Debug, Default)]
 pub(super) struct Traits {
     pub(super) rule: Box<str>,
+    /// The index of the written rule that this is, or is a copy of. A cleanup policy has no list of rules.
+    pub(super) position: Option<usize>,
+    /// How many keys a copy for Pod controllers has around the written pattern.
+    pub(super) wrapping: usize,
     /// Sets this rule's random values apart from those of others.
     pub(super) salt: u64,
     /// Roles cost a lookup, so `request` has them only if some query may read them.
@@ -105,6 +110,16 @@ impl<'a> Run<'a> {
 }
 
 impl<'a> Scope<'_, 'a> {
+    #[inline]
+    pub(super) fn trace(self) -> Tracer<'a> {
+        self.run.scene.trace()
+    }
+
+    /// The patterns of loops apply to elements, and are not wrapped.
+    pub(super) fn wrapping(self) -> usize {
+        if self.depth == 0 { self.run.traits.wrapping } else { 0 }
+    }
+
     /// Sets a name such as `target`.
     #[must_use]
     pub(super) fn bind(self, name: &'a str, value: Json<'a>) -> Self {
@@ -164,7 +179,14 @@ impl<'a> Scope<'_, 'a> {
             return Err(Error::Load(format!("context entries exceed the limit of {MAX_LOADING} levels")));
         }
         loading.update(|count| count + 1);
-        let loaded = entry.load(self);
+        let loaded = self.trace().aside(|| entry.load(self));
+        self.trace().variable(|| match &loaded {
+            Ok(Some(value)) => self.trace().reading(entry.root(), *value),
+            other => {
+                let value = other.as_ref().err().map_or(Seen::Missing, |error| Seen::Error(error.to_string()));
+                Reading { expression: entry.root().into(), value, field: None }
+            }
+        });
         loading.update(|count| count - 1);
         loaded
     }

@@ -54,10 +54,11 @@ impl Targets {
         scope: Scope<'_, 'a>,
         results: &mut Vec<RuleResult<'p>>,
     ) -> Result<(), Needed> {
-        let (mut found, mut errors) = (Vec::new(), Vec::new());
+        let (mut found, mut errors, trace) = (Vec::new(), Vec::new(), scope.trace());
+        trace.settle("targets");
         for (index, entry) in self.entries.iter().enumerate() {
             match Halt::split(entry.find(scope))? {
-                Ok(targets) => found.extend(targets.into_iter().map(|target| (entry, target))),
+                Ok(targets) => found.extend(targets.into_iter().map(|target| (index, entry, target))),
                 Err(cause) => errors.push(format!("failed to find targets[{index}]: {cause}")),
             }
             if found.len() > MAX_TARGETS {
@@ -67,16 +68,18 @@ impl Targets {
         }
         if !errors.is_empty() {
             results.push(rule.result(Outcome::Error, errors.join("; ")));
+            trace.conclude(results.len());
         }
-        for (number, (entry, (object, target))) in (1..).zip(found) {
+        for (number, (index, entry, (object, target))) in (1..).zip(found) {
             let run = scope.run.offshoot(number);
             let bound = match self.reloads_context {
                 true => run.scope().bind("target", object).with_context(&rule.context),
                 false => scope.carried_to(&run).bind("target", object),
             };
-            let result = self.change(rule, entry, bound.with_context(&entry.context), object)?;
+            let result = self.change(rule, (index, entry), bound.with_context(&entry.context), object)?;
             let result = if run.budget.is_spent() { rule.out_of_steps() } else { result };
             results.push(RuleResult { target: Some(Box::new(target)), ..result });
+            trace.conclude(results.len());
         }
         Ok(())
     }
@@ -84,13 +87,15 @@ impl Targets {
     fn change<'p: 'a, 'a>(
         &'p self,
         rule: &'p ClassicRule,
-        entry: &'p Entry,
+        (index, entry): (usize, &'p Entry),
         scope: Scope<'_, 'a>,
         object: Json<'a>,
     ) -> Result<RuleResult<'p>, Needed> {
+        let target = scope.trace().enter(format_args!("targets[{index}]"));
         if let Some(unmet) = rule.unmet(&entry.preconditions, scope)? {
             return Ok(unmet);
         }
+        drop(target);
         let (outcome, message, patched) = self.mutation.run(scope, object)?;
         Ok(RuleResult { objects: patched.into_iter().map(Into::into).collect(), ..rule.result(outcome, message) })
     }

@@ -87,6 +87,7 @@ impl Validation {
         passed: &'p str,
         scope: Scope<'_, 'a>,
     ) -> Result<(Outcome, Cow<'p, str>), Halt> {
+        let _conditions = scope.trace().enter(if conditions.is_empty() { "deny" } else { "deny.conditions" });
         let verdict = conditions.test(scope).map_err(|halt| halt.within("failed to check deny conditions"))?;
         if !verdict.holds {
             return Ok((Outcome::Pass, passed.into()));
@@ -119,8 +120,9 @@ impl Validation {
         scope: Scope<'_, 'a>,
         subject: Json<'a>,
     ) -> Result<(Outcome, Cow<'p, str>), Halt> {
-        let mut compiled = Vec::new();
+        let (mut compiled, _pattern) = (Vec::new(), scope.trace().enter("pattern"));
         let patterns = patterns.resolve(scope, false, &mut compiled)?;
+        patterns.iter().for_each(|pattern| pattern.trace("", subject, scope));
         let rule = &self.rule;
         let (outcome, ending, cause) = match patterns.iter().try_for_each(|one| one.judge(subject, &scope.run.budget)) {
             Ok(()) => return Ok((Outcome::Pass, passed.into())),
@@ -139,13 +141,16 @@ impl Validation {
         subject: Json<'a>,
     ) -> Result<(Outcome, Cow<'p, str>), Halt> {
         let (mut compiled, budget, rule) = (Vec::new(), &scope.run.budget, &self.rule);
+        let _patterns = scope.trace().enter("anyPattern");
         let patterns = patterns.resolve(scope, true, &mut compiled)?;
         if let Some(index) = patterns.iter().position(|pattern| pattern.holds(subject, budget)) {
+            scope.trace().tested(format_args!("[{index}]"), true, || {});
             let message = passed.get(index).map_or_else(|| any_passed(rule, index).into(), |text| Cow::from(&**text));
             return Ok((Outcome::Pass, message));
         }
         let (mut failures, mut skips) = (Vec::new(), Vec::new());
         for (index, pattern) in patterns.iter().enumerate() {
+            pattern.trace(format_args!("[{index}]"), subject, scope);
             match pattern.judge(subject, budget) {
                 Ok(()) => {}
                 Err(Mismatch::Fail { path, .. }) => {
@@ -185,7 +190,8 @@ impl Validation {
         let error = |message: String| Some((Outcome::Error, message.into()));
         let impaired = &scope.run.impaired;
         let (mut passed, mut list_error) = (false, None);
-        for entry in entries {
+        for (number, entry) in entries.iter().enumerate() {
+            let _entry = scope.trace().enter(format_args!("foreach[{number}]"));
             let elements = match entry.each.elements(scope) {
                 Ok(elements) => elements,
                 Err(cause) if is_missing_key(&cause) && !impaired.get() => continue,
@@ -222,6 +228,7 @@ impl Validation {
                 }
             }
         }
+        scope.trace().settle("foreach");
         Ok(if passed { Some((Outcome::Pass, "rule passed".into())) } else { list_error })
     }
 }

@@ -4,6 +4,7 @@ use ephor_api::cel::{self as api, MatchResources};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::objection::{About, Objection};
 use super::resource_rule::ResourceRule;
 use super::selector::Selector;
 use super::{IndexKey, labels, namespace_labels};
@@ -81,8 +82,17 @@ impl Constraints {
         if self.or_untyped && request.origin == Origin::CommandLine && untyped() {
             return Ok(true);
         }
-        let included = self.rules.is_empty() || self.rules.iter().any(|rule| rule.matches(request));
-        if !included || self.excluded.iter().any(|rule| rule.matches(request)) {
+        let trace = scene.trace();
+        let _constraints = trace.enter("matchConstraints");
+        let includes = |(index, rule): (usize, &ResourceRule)| {
+            rule.objection(request).inspect(|it| it.trace(format_args!("resourceRules[{index}]."), scene)).is_none()
+        };
+        if !self.rules.is_empty() && !self.rules.iter().enumerate().any(includes) {
+            return Ok(false);
+        }
+        trace.keep(true);
+        if let Some(index) = self.excluded.iter().position(|rule| rule.objection(request).is_none()) {
+            trace.tested(format_args!("excludeResourceRules[{index}]"), true, || {});
             return Ok(false);
         }
         let invalid = |cause: &String| Halt::Failed(cause.clone());
@@ -90,14 +100,19 @@ impl Constraints {
             (self.objects.as_ref().map_err(invalid)?, self.namespaces.as_ref().map_err(invalid)?);
         let selected = |object: ephor_json::Json<'_>| !object.is_null() && objects.matches(labels(object));
         if !(objects.is_empty() || selected(request.object) || selected(request.old_object)) {
+            Objection { field: "objectSelector", about: About::Field("metadata.labels") }.trace("", scene);
             return Ok(false);
         }
-        Ok(match namespaces {
+        let selected = match namespaces {
             selector if selector.is_empty() => true,
             selector if request.resource.is_namespace() => selector.matches(labels(request.subject())),
             _ if request.namespace.is_empty() => true,
             selector => selector.matches(namespace_labels(scene)?),
-        })
+        };
+        if !selected {
+            Objection { field: "namespaceSelector", about: About::NamespaceLabels }.trace("", scene);
+        }
+        Ok(selected)
     }
 
     pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {

@@ -1,10 +1,13 @@
 //! `match` and `exclude` of classic policies, cleanup policies and their exceptions.
 
+use std::fmt;
+
 use ephor_api::classic as api;
 use ephor_formats::{Glob, glob};
 use ephor_json::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::objection::{About, Objection};
 use super::requester::{Requester, UserFilter};
 use super::selector::Selector;
 use super::{IndexKey, KindPattern, labels, namespace_labels};
@@ -22,6 +25,8 @@ pub(crate) struct Filters {
 struct Block {
     filters: Vec<Filter>,
     needs_all: bool,
+    /// Written without `any` or `all`.
+    bare: bool,
 }
 
 /// Where a filter stands, which decides the cases that its fields leave open.
@@ -64,7 +69,8 @@ impl Filters {
     pub(crate) fn compile(included: &api::MatchResources, excluded: Option<&api::MatchResources>) -> Self {
         let block = |source: &api::MatchResources, role| {
             let (filters, needs_all) = Self::written(source);
-            Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all }
+            let bare = source.any.is_empty() && source.all.is_empty();
+            Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all, bare }
         };
         let excluded = excluded.map(|source| block(source, Role::Exclude)).unwrap_or_default();
         Filters { included: block(included, Role::Match), excluded }
@@ -96,17 +102,17 @@ impl Filters {
     }
 
     pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
-        Ok(self.included.holds(scene)? && !self.excluded.holds(scene)?)
+        Ok(self.included.holds("match", scene)? && (self.excluded.filters.is_empty() || !self.excluded.holds("exclude", scene)?))
     }
 
     pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {
-        let covers = |filter: &Filter| filter.covers(operation, resource, "");
+        let covers = |filter: &Filter| filter.objection_to_type(operation, resource, "").is_none();
         let mut filters = self.included.filters.iter();
         if self.included.needs_all { filters.all(covers) } else { filters.any(covers) }
     }
 
     pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
-        let Block { filters, needs_all } = &self.included;
+        let Block { filters, needs_all, .. } = &self.included;
         let open = |filter: &Filter| filter.kinds.is_empty();
         if if *needs_all { filters.iter().all(open) } else { filters.iter().any(open) } {
             return vec![IndexKey::Any];
@@ -120,12 +126,25 @@ impl Block {
     fn of_lists(source: &api::ResourceFilters, role: Role) -> Self {
         let needs_all = source.any.is_empty();
         let filters = if needs_all { &source.all } else { &source.any };
-        Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all }
+        Block { filters: filters.iter().map(|filter| Filter::compile(filter, role)).collect(), needs_all, bare: false }
     }
 
-    fn holds(&self, scene: Scene<'_>) -> Result<bool, Halt> {
-        for filter in &self.filters {
-            if filter.holds(scene)? != self.needs_all {
+    /// `field` is `match` or `exclude`.
+    fn holds(&self, field: &str, scene: Scene<'_>) -> Result<bool, Halt> {
+        let trace = scene.trace();
+        let _block = trace.enter(field);
+        for (index, filter) in self.filters.iter().enumerate() {
+            let entry = |end| {
+                let list = if self.needs_all { "all" } else { "any" };
+                fmt::from_fn(move |out| if self.bare { Ok(()) } else { write!(out, "{list}[{index}]{end}") })
+            };
+            let objection = filter.objection(scene)?;
+            match objection {
+                Some(objection) => objection.trace(entry("."), scene),
+                None => trace.tested(entry(""), true, || {}),
+            }
+            if objection.is_none() != self.needs_all {
+                trace.keep(!self.needs_all);
                 return Ok(!self.needs_all);
             }
         }
@@ -152,46 +171,60 @@ impl Filter {
         }
     }
 
-    fn covers(&self, operation: Operation, resource: ResourceType<'_>, subresource: &str) -> bool {
-        (self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.matches(resource, subresource)))
-            && (self.operations.is_empty() || self.operations.contains(&operation))
+    fn objection_to_type(&self, verb: Operation, resource: ResourceType<'_>, subresource: &str) -> Option<Objection> {
+        if !self.kinds.is_empty() && !self.kinds.iter().any(|kind| kind.matches(resource, subresource)) {
+            Objection::to("resources.kinds", About::Field("kind"))
+        } else if !self.operations.is_empty() && !self.operations.contains(&verb) {
+            Objection::to("resources.operations", About::Operation)
+        } else {
+            None
+        }
     }
 
-    /// What needs a lookup is tested last.
-    fn holds(&self, scene: Scene<'_>) -> Result<bool, Halt> {
-        let request = scene.request;
-        if !self.covers(request.operation, request.resource, request.subresource) {
-            return Ok(false);
-        }
-        let object = request.subject();
-        if !self.selects(object) {
-            return Ok(false);
+    /// `None` if the filter holds. What needs a lookup is tested last.
+    fn objection(&self, scene: Scene<'_>) -> Result<Option<Objection>, Halt> {
+        let (request, object) = (scene.request, scene.request.subject());
+        let to_type = self.objection_to_type(request.operation, request.resource, request.subresource);
+        if let found @ Some(_) = to_type.or_else(|| self.objection_to_object(object)) {
+            return Ok(found);
         }
         let user_fits = match (!self.users.is_empty()).then(|| Requester::of(request)) {
             None => self.describes_resources,
             Some(None) => self.describes_resources && self.role == Role::Match,
             Some(Some(requester)) => self.users.holds(requester, scene)?,
         };
-        Ok(match &self.namespace_labels {
-            _ if !user_fits => false,
+        if !user_fits {
+            return Ok(Objection::to(self.users.field(), About::Requester));
+        }
+        let namespace_fits = match &self.namespace_labels {
             None => true,
             // Kyverno ignores the selector here, and so deletes every Namespace.
             Some(selector) if is_namespace(object) && self.role == Role::Cleanup => selector.matches(labels(object)),
             Some(_) if is_namespace(object) => self.role == Role::Exception,
             Some(selector) => selector.matches_namespace(scene)?,
-        })
+        };
+        Ok(Objection::to("resources.namespaceSelector", About::NamespaceLabels).filter(|_| !namespace_fits))
     }
 
-    fn selects(&self, object: Json<'_>) -> bool {
+    fn objection_to_object(&self, object: Json<'_>) -> Option<Objection> {
         let field = |name| object.text_at(&["metadata", name]);
         let name = || Some(field("name")).filter(|name| !name.is_empty()).unwrap_or_else(|| field("generateName"));
         let namespace = || field(if is_namespace(object) { "name" } else { "namespace" });
-        self.name.as_ref().is_none_or(|glob| glob.matches(name()))
-            && (self.names.is_empty() || self.names.iter().any(|glob| glob.matches(name())))
-            && (self.namespaces.is_empty() || self.namespaces.iter().any(|glob| glob.matches(namespace())))
-            && (self.annotations.0.is_empty()
-                || self.annotations.matches(object.at(&["metadata", "annotations"]).unwrap_or_default()))
-            && self.objects.as_ref().is_none_or(|selector| selector.matches(labels(object)))
+        let annotations = || object.at(&["metadata", "annotations"]).unwrap_or_default();
+        let (own, theirs) = if self.name.as_ref().is_some_and(|glob| !glob.matches(name())) {
+            ("resources.name", "metadata.name")
+        } else if !self.names.is_empty() && !self.names.iter().any(|glob| glob.matches(name())) {
+            ("resources.names", "metadata.name")
+        } else if !self.namespaces.is_empty() && !self.namespaces.iter().any(|glob| glob.matches(namespace())) {
+            ("resources.namespaces", if is_namespace(object) { "metadata.name" } else { "metadata.namespace" })
+        } else if !self.annotations.0.is_empty() && !self.annotations.matches(annotations()) {
+            ("resources.annotations", "metadata.annotations")
+        } else if self.objects.as_ref().is_some_and(|selector| !selector.matches(labels(object))) {
+            ("resources.selector", "metadata.labels")
+        } else {
+            return None;
+        };
+        Objection::to(own, About::Field(theirs))
     }
 }
 

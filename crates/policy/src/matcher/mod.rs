@@ -3,6 +3,7 @@
 mod constraints;
 mod filters;
 mod kind_pattern;
+mod objection;
 mod requester;
 mod resource_rule;
 mod selector;

@@ -79,6 +79,12 @@ impl UserFilter {
         self.roles.is_empty() && self.cluster_roles.is_empty() && self.subjects.is_empty()
     }
 
+    /// The first of its fields that is written.
+    pub(super) fn field(&self) -> &'static str {
+        let lengths = [("subjects", self.subjects.len()), ("roles", self.roles.len()), ("clusterRoles", self.cluster_roles.len())];
+        lengths.into_iter().find(|(_, length)| *length > 0).map_or("resources", |(field, _)| field)
+    }
+
     pub(super) fn holds<'a>(&self, requester: Requester<'a>, scene: Scene<'a>) -> Result<bool, Halt> {
         let is_requester = |subject: &Subject| match subject {
             Subject::User(glob) => glob.matches(requester.username()),

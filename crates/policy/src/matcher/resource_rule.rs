@@ -6,6 +6,7 @@ use ephor_api::cel as api;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
 use super::IndexKey;
+use super::objection::{About, Objection};
 use crate::{Operation, Problem, Request, ResourceType};
 
 const SCOPES: [&str; 3] = ["*", "Cluster", "Namespaced"];
@@ -58,25 +59,37 @@ impl ResourceRule {
         lists.into_iter().find(|(_, list)| list.is_empty()).map(|(name, _)| name)
     }
 
-    pub(super) fn matches(&self, request: &Request<'_>) -> bool {
-        let namespaced = !request.namespace.is_empty() && !request.resource.is_namespace();
-        let in_scope = match self.scope {
-            Some("Namespaced") => namespaced,
-            Some("Cluster") => !namespaced,
-            _ => true,
-        };
-        self.covers(request.operation, request.resource, request.subresource) && in_scope && self.names(request)
+    /// `None` if the rule matches.
+    pub(super) fn objection(&self, request: &Request<'_>) -> Option<Objection> {
+        self.objection_to_type(request.operation, request.resource, request.subresource).or_else(|| {
+            let namespaced = !request.namespace.is_empty() && !request.resource.is_namespace();
+            if self.scope == Some(if namespaced { "Cluster" } else { "Namespaced" }) {
+                return Objection::to("scope", About::Field("metadata.namespace"));
+            }
+            Objection::to("resourceNames", About::Field("metadata.name")).filter(|_| !self.names(request))
+        })
     }
 
     pub(super) fn covers(&self, operation: Operation, resource: ResourceType<'_>, subresource: &str) -> bool {
+        self.objection_to_type(operation, resource, subresource).is_none()
+    }
+
+    fn objection_to_type(&self, verb: Operation, resource: ResourceType<'_>, subresource: &str) -> Option<Objection> {
         let fits = |entry: &String| {
             let (plural, sub) = split(entry);
             (plural == "*" || plural == resource.plural) && (sub == "*" || sub == subresource)
         };
-        self.resources.iter().any(fits)
-            && listed(&self.operations, operation.as_str())
-            && listed(&self.groups, resource.group)
-            && listed(&self.versions, resource.version)
+        if !self.resources.iter().any(fits) {
+            Objection::to("resources", About::Field("kind"))
+        } else if !listed(&self.operations, verb.as_str()) {
+            Objection::to("operations", About::Operation)
+        } else if !listed(&self.groups, resource.group) {
+            Objection::to("apiGroups", About::Field("apiVersion"))
+        } else if !listed(&self.versions, resource.version) {
+            Objection::to("apiVersions", About::Field("apiVersion"))
+        } else {
+            None
+        }
     }
 
     fn names(&self, request: &Request<'_>) -> bool {

@@ -31,7 +31,6 @@ use crate::otlp::traces;
 use crate::settings::{LiveSettings, Settings};
 use crate::{Causes, Namespaces, Process, metrics, redact};
 
-const MOST_LOOKUPS: usize = 256;
 /// About a millisecond. A policy on a Pod takes a few hundred.
 const LIGHT_STEPS: u64 = 100_000;
 /// How long a request computes before it lets others have the thread.
@@ -155,11 +154,10 @@ impl Inquiry {
         if let Some(known) = sources.at_hand(&lookup) {
             return self.answers.insert(*lookup, Ok(known));
         }
-        let answer = if self.answers.iter().len() >= MOST_LOOKUPS {
-            let failure = Failure::Other(format!("the limit of {MOST_LOOKUPS} lookups for one request is reached"));
-            self.answers.close(failure.clone());
-            Err(failure)
-        } else {
+        if !self.answers.admit_lookup() {
+            return;
+        }
+        let answer = {
             let _span = traces::lookup(&lookup);
             // One that hangs must leave time for the lookups of other policies.
             let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;

@@ -3,13 +3,17 @@
 mod scalar;
 mod walk;
 
+use std::fmt::Display;
+
 use ephor_formats::glob;
 use ephor_json::Json;
+use ephor_lookup::trace::{Reading, Seen, join, value_at};
 
 pub(super) use self::scalar::Range;
 use self::scalar::Scalar;
 use self::walk::Walk;
 use super::budget::Budget;
+use super::scope::Scope;
 
 #[derive(Debug)]
 pub(super) struct Pattern(Node);
@@ -47,6 +51,15 @@ pub(super) enum Anchor {
     Add,
 }
 
+const MARKS: [(&str, Anchor); 6] = [
+    ("", Anchor::Condition),
+    ("<", Anchor::Global),
+    ("=", Anchor::Equality),
+    ("^", Anchor::Existence),
+    ("X", Anchor::Negation),
+    ("+", Anchor::Add),
+];
+
 /// Why a value does not pass.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Mismatch {
@@ -76,22 +89,40 @@ impl Pattern {
     pub(super) fn judge(&self, value: Json<'_>, budget: &Budget) -> Result<(), Mismatch> {
         if self.holds(value, budget) { Ok(()) } else { Walk::explaining(budget).run(&self.0, value) }
     }
+
+    /// Tells a trace which part of the pattern, written at `field`, the value does not pass.
+    #[inline]
+    pub(super) fn trace(&self, field: impl Display, value: Json<'_>, scope: Scope<'_, '_>) {
+        let trace = scope.trace();
+        if !trace.is_on() {
+            return;
+        }
+        let Some(blame) = Walk::blame(&self.0, value, &Budget::new(scope.run.scene.answers)) else { return };
+        let written = blame.pattern.iter().skip(scope.wrapping()).fold(field.to_string(), |all, key| join(&all, key));
+        trace.tested(written, false, || match trace.field_of(value) {
+            Some(subject) => trace.read_field(&join(&subject, &blame.value)),
+            None => trace.read(|| Reading {
+                expression: join("element", &blame.value),
+                value: value_at(value, &blame.value).map_or(Seen::Missing, Seen::from),
+                field: None,
+            }),
+        });
+    }
+}
+
+impl Member {
+    /// The key with its anchor.
+    fn written(&self) -> String {
+        let mark = MARKS.iter().find(|(_, anchor)| Some(*anchor) == self.anchor);
+        mark.map_or_else(|| self.key.to_string(), |(mark, _)| format!("{mark}({})", self.key))
+    }
 }
 
 impl Anchor {
     /// The anchor that a key is, and the key inside it.
     pub(super) fn parse(written: &str) -> Option<(Anchor, &str)> {
         let (mark, key) = written.trim().strip_suffix(')')?.split_once('(').filter(|(_, key)| !key.is_empty())?;
-        let anchor = match mark {
-            "" => Anchor::Condition,
-            "<" => Anchor::Global,
-            "=" => Anchor::Equality,
-            "^" => Anchor::Existence,
-            "X" => Anchor::Negation,
-            "+" => Anchor::Add,
-            _ => return None,
-        };
-        Some((anchor, key))
+        MARKS.iter().find(|(known, _)| *known == mark).map(|(_, anchor)| (*anchor, key))
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use ephor_formats::go;
 use ephor_json::{Json, Object};
+use ephor_lookup::trace::join;
 
 use super::{Anchor, Member, Mismatch, Node};
 use crate::classic::budget::Budget;
@@ -13,6 +14,7 @@ use crate::go_type::go_type;
 pub(super) struct Walk<'w> {
     budget: &'w Budget<'w>,
     explains: bool,
+    blames: bool,
     /// Whether each condition and existence anchor that was visited has found its key anywhere.
     found: Vec<(&'w Member, bool)>,
 }
@@ -22,6 +24,16 @@ struct Stop {
     kind: Kind,
     path: String,
     cause: String,
+    blame: Option<Box<Blame>>,
+}
+
+/// Where a walk stopped.
+#[derive(Default)]
+pub(super) struct Blame {
+    /// The keys and positions that lead there in the pattern.
+    pub(super) pattern: Vec<String>,
+    /// The field in the value.
+    pub(super) value: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,21 +50,27 @@ type Step = Result<(), Stop>;
 
 enum Path<'p> {
     Root,
-    Key(&'p Path<'p>, &'p str),
-    Index(&'p Path<'p>, usize),
+    Key(&'p Path<'p>, &'p str, &'p Member),
+    /// The item's position in the value, and that of its pattern.
+    Index(&'p Path<'p>, usize, usize),
 }
 
 impl<'w> Walk<'w> {
     pub(super) fn quiet(budget: &'w Budget) -> Self {
-        Walk { budget, explains: false, found: Vec::new() }
+        Walk { budget, explains: false, blames: false, found: Vec::new() }
     }
 
     pub(super) fn explaining(budget: &'w Budget) -> Self {
         Walk { explains: true, ..Self::quiet(budget) }
     }
 
+    #[cold]
+    pub(super) fn blame(pattern: &'w Node, value: Json<'_>, budget: &'w Budget) -> Option<Box<Blame>> {
+        Walk { blames: true, ..Self::quiet(budget) }.node(pattern, value, &Path::Root).err()?.blame
+    }
+
     pub(super) fn run(mut self, pattern: &'w Node, value: Json<'_>) -> Result<(), Mismatch> {
-        let Err(Stop { kind, path, cause }) = self.node(pattern, value, &Path::Root) else { return Ok(()) };
+        let Err(Stop { kind, path, cause, .. }) = self.node(pattern, value, &Path::Root) else { return Ok(()) };
         Err(match kind {
             Kind::Skip | Kind::GlobalSkip => Mismatch::Skip(cause),
             // Kyverno drops the path, and so reports an error, if an anchor never met its key.
@@ -71,14 +89,15 @@ impl<'w> Walk<'w> {
     }
 
     fn stop(&self, kind: Kind, path: &Path<'_>, cause: fmt::Arguments<'_>) -> Step {
+        let blame = self.blames.then(|| Box::new(path.blame()));
         let (path, cause) = if self.explains { (path.to_string(), cause.to_string()) } else { Default::default() };
         self.budget.scan(path.len() + cause.len());
-        Err(Stop { kind, path, cause })
+        Err(Stop { kind, path, cause, blame })
     }
 
     fn node(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
         if !self.budget.spend(1) {
-            return Err(Stop { kind: Kind::Error, path: String::new(), cause: String::new() });
+            return Err(Stop { kind: Kind::Error, path: String::new(), cause: String::new(), blame: None });
         }
         match (pattern, value) {
             (Node::Scalar(scalar), _) => {
@@ -162,12 +181,14 @@ impl<'w> Walk<'w> {
     }
 
     fn key(&mut self, member: &'w Member, key: &str, value: Option<Json<'_>>, parent: &Path<'_>) -> Step {
-        let (pattern, path) = (&member.pattern, &Path::Key(parent, key));
+        let (pattern, path) = (&member.pattern, &Path::Key(parent, key, member));
         self.budget.spend(1);
         match (member.anchor, value) {
             (None | Some(Anchor::Add), _) => match (pattern, value.unwrap_or_default()) {
                 (Node::Scalar(scalar), value) if scalar.written() == Json::Str("*") => match value {
-                    Json::Null => self.stop(Kind::Fail, parent, format_args!("{parent}/{key} not found")),
+                    Json::Null => self
+                        .stop(Kind::Fail, parent, format_args!("{parent}/{key} not found"))
+                        .map_err(|stop| Stop { blame: self.blames.then(|| Box::new(path.blame())), ..stop }),
                     _ => Ok(()),
                 },
                 (_, value) => self.node(pattern, value, path),
@@ -201,8 +222,8 @@ impl<'w> Walk<'w> {
         let Node::List(patterns) = pattern else {
             return self.stop(Kind::Fail, path, format_args!("an existence anchor needs a list at path {path}"));
         };
-        for pattern in patterns {
-            let passes = |(index, &item)| self.node(pattern, item, &Path::Index(path, index)).is_ok();
+        for (position, pattern) in patterns.iter().enumerate() {
+            let passes = |(index, &item)| self.node(pattern, item, &Path::Index(path, index, position)).is_ok();
             if !matches!(pattern, Node::Map(..)) || !items.iter().enumerate().any(passes) {
                 return self.stop(Kind::Fail, path, format_args!("existence anchor validation failed at path {path}"));
             }
@@ -214,8 +235,8 @@ impl<'w> Walk<'w> {
         match patterns.first() {
             None => self.stop(Kind::Fail, path, format_args!("pattern Array empty")),
             Some(first @ Node::Scalar(_)) => self.node(first, Json::Array(items), path),
-            Some(first @ Node::Map(..)) => self.items(std::iter::repeat(first), items, path),
-            Some(Node::List(_)) if items.len() >= patterns.len() => self.items(patterns.iter(), items, path),
+            Some(first @ Node::Map(..)) => self.items(std::iter::repeat((0, first)), items, path),
+            Some(Node::List(_)) if items.len() >= patterns.len() => self.items(patterns.iter().enumerate(), items, path),
             Some(Node::List(_)) => {
                 let (start, found, wanted) =
                     ("validate Array failed, array length mismatch", items.len(), patterns.len());
@@ -226,10 +247,10 @@ impl<'w> Walk<'w> {
     }
 
     /// Skipped items do not count, unless all are.
-    fn items(&mut self, patterns: impl Iterator<Item = &'w Node>, items: &[Json<'_>], path: &Path<'_>) -> Step {
+    fn items(&mut self, patterns: impl Iterator<Item = (usize, &'w Node)>, items: &[Json<'_>], path: &Path<'_>) -> Step {
         let (mut skips, mut passed) = (Skips::default(), false);
-        for (index, (pattern, &item)) in patterns.zip(items).enumerate() {
-            match self.node(pattern, item, &Path::Index(path, index)) {
+        for (index, ((position, pattern), &item)) in patterns.zip(items).enumerate() {
+            match self.node(pattern, item, &Path::Index(path, index, position)) {
                 Ok(()) => passed = true,
                 Err(stop) if stop.is_skip() => skips.add(stop),
                 Err(stop) => return Err(stop),
@@ -263,12 +284,26 @@ impl Skips {
     }
 }
 
+impl Path<'_> {
+    #[cold]
+    fn blame(&self) -> Blame {
+        let (parent, written, found) = match self {
+            Path::Root => return Blame::default(),
+            Path::Key(parent, key, member) => (parent, member.written(), (*key).to_owned()),
+            Path::Index(parent, index, position) => (parent, format!("[{position}]"), format!("[{index}]")),
+        };
+        let Blame { mut pattern, value } = parent.blame();
+        pattern.push(written);
+        Blame { pattern, value: join(&value, &found) }
+    }
+}
+
 impl Display for Path<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Path::Root => out.write_str("/"),
-            Path::Key(parent, key) => write!(out, "{parent}{key}/"),
-            Path::Index(parent, index) => write!(out, "{parent}{index}/"),
+            Path::Key(parent, key, _) => write!(out, "{parent}{key}/"),
+            Path::Index(parent, index, _) => write!(out, "{parent}{index}/"),
         }
     }
 }

@@ -193,6 +193,13 @@ impl<'a> Inspection<'a> {
 }
 
 impl Violation<'_> {
+    /// Its field in the object.
+    pub(super) fn place(&self, pod: Pod<'_>) -> Option<String> {
+        let annotation = self.field.strip_prefix("metadata.annotations[").and_then(|key| key.strip_suffix(']'));
+        let field = annotation.map_or_else(|| self.field.into(), |key| format!("metadata.annotations.{key}"));
+        (!field.is_empty()).then(|| format!("{}{field}", pod.prefix))
+    }
+
     /// An item of the message's field list.
     pub(super) fn describe(&self, pod: Pod<'_>) -> Option<String> {
         // Kyverno puts annotations under `spec.template` for every kind.

@@ -9,6 +9,7 @@ use std::fmt::Write;
 use ephor_api::classic::{self as api, PodSecurityLevel};
 use ephor_jmespath::image::{DefaultRegistry, Image};
 use ephor_json::{Arena, Json};
+use ephor_lookup::trace::Tracer;
 use serde::Serialize;
 
 use controls::CHECKS;
@@ -78,6 +79,7 @@ impl PodSecurity {
         exceptions: impl IntoIterator<Item = &'e Exclusions>,
         registry: DefaultRegistry<'_>,
         arena: &Arena,
+        trace: Tracer<'_>,
     ) -> Judgement<'_> {
         let Some(pod) = Pod::within(object) else {
             return Judgement::Error("Error while getting new resource: could not find correct resource type");
@@ -96,6 +98,7 @@ impl PodSecurity {
         if violations.is_empty() {
             return Judgement::Exempt;
         }
+        trace.tested("level", false, || violations.iter().filter_map(|it| it.place(pod)).for_each(|it| trace.read_field(&it)));
         let by_check: Vec<_> = violations.chunk_by(|a, b| a.check.id == b.check.id).collect();
         Judgement::Fail { message: self.message(pod, &by_check), properties: self.properties(&by_check, registry) }
     }

@@ -16,7 +16,7 @@ fn compile(rule: &str) -> PodSecurity {
 fn judge<'p>(rule: &'p PodSecurity, exceptions: &[&str], object: &str) -> Judgement<'p> {
     let exceptions: Vec<_> = exceptions.iter().map(|entries| Exclusions::compile(&typed::<Vec<_>>(entries))).collect();
     let object = yaml::first_document(&object.replace("SAFE", SAFE)).unwrap();
-    rule.judge(object.root(), &exceptions, DefaultRegistry::DOCKER, &Arena::new())
+    rule.judge(object.root(), &exceptions, DefaultRegistry::DOCKER, &Arena::new(), Tracer::default())
 }
 
 /// `expected` is `pass`, `exempt`, or the violations in short.
@@ -207,6 +207,6 @@ fn a_passing_pod_takes_no_memory() {
     let pod = yaml::first_document(&format!("{{kind: Pod, spec: {{containers: [{{securityContext: {{{SAFE}}}}}]}}}}"))
         .unwrap();
     let (rule, arena) = (compile("level: restricted"), Arena::new());
-    assert!(matches!(rule.judge(pod.root(), [], DefaultRegistry::DOCKER, &arena), Judgement::Pass(_)));
+    assert!(matches!(rule.judge(pod.root(), [], DefaultRegistry::DOCKER, &arena, Tracer::default()), Judgement::Pass(_)));
     assert_eq!(arena.allocated_bytes(), 0);
 }
