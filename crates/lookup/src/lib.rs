@@ -10,8 +10,8 @@ pub mod trace;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use ephor_json::{Document, Json};
 use jiff::Timestamp;

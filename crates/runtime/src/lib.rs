@@ -33,7 +33,7 @@ pub use logs::Causes;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;
 pub use process::{Gate, Identity, Process, run};
-pub use redact::without_secret_data;
+pub use redact::{holds_secret, without_secret_data};
 pub use throttle::Throttle;
 
 /// Why a controller could not start.

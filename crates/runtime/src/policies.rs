@@ -108,16 +108,19 @@ impl ProcessFlags {
 
     /// Why an exception of this API group would exempt nothing in this namespace, in Kyverno's words.
     pub fn exception_ignored(&self, group: &str, namespace: &str) -> Option<&'static str> {
-        let unset_means_all = EXCEPTION_KINDS.iter().any(|kind| kind.0 == group && kind.2);
-        match self.exception_namespace.as_str() {
-            _ if !self.enable_policy_exception => {
-                Some("PolicyException resources would not be processed until it is enabled.")
-            }
-            "" if unset_means_all => None,
-            "" => Some("The exceptionNamespace flag is not set"),
-            allowed if allowed == "*" || allowed == namespace => None,
-            _ => Some("PolicyException resource namespace must match the defined namespace."),
-        }
+        exception_ignored(self.enable_policy_exception.then_some(self.exception_namespace.as_str()), group, namespace)
+    }
+}
+
+/// As [`ProcessFlags::exception_ignored`]. `allowed` is `--exceptionNamespace`, if exceptions are enabled.
+pub fn exception_ignored(allowed: Option<&str>, group: &str, namespace: &str) -> Option<&'static str> {
+    let unset_means_all = EXCEPTION_KINDS.iter().any(|kind| kind.0 == group && kind.2);
+    match allowed {
+        None => Some("PolicyException resources would not be processed until it is enabled."),
+        Some("") if unset_means_all => None,
+        Some("") => Some("The exceptionNamespace flag is not set"),
+        Some(allowed) if allowed == "*" || allowed == namespace => None,
+        Some(_) => Some("PolicyException resource namespace must match the defined namespace."),
     }
 }
 

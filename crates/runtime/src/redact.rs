@@ -59,6 +59,11 @@ fn may_quote(text: &str, value: &str) -> bool {
     text.len() > LONGEST_SEARCHED || text.contains(value)
 }
 
+/// Whether the answer to a lookup is a Secret, or has one.
+pub fn holds_secret(answer: Json<'_>) -> bool {
+    !secrets_in(answer).is_empty()
+}
+
 /// An answer is an object, a list from the API server, whose items have no kind, or a GlobalContextEntry's array.
 fn secrets_in(answer: Json<'_>) -> Vec<Json<'_>> {
     let is_secret = |object: &Json<'_>| object.text_at(&["kind"]) == "Secret";

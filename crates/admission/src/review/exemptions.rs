@@ -1,6 +1,5 @@
 //! What is decided before any policy runs: excluded requesters and resources, and protected objects.
 
-use ephor_formats::Glob;
 use ephor_json::Json;
 use ephor_policy::{Operation, Request};
 use ephor_runtime::lookups::{HeldRoles, Lookups};
@@ -31,7 +30,7 @@ impl<'a> Requester<'a> {
         account.is_some_and(|(home, _)| home == namespace)
     }
 
-    pub(super) fn groups(self) -> impl Iterator<Item = &'a str> {
+    pub(super) fn groups(self) -> impl Iterator<Item = &'a str> + Clone {
         self.groups.iter().filter_map(|group| group.as_str())
     }
 }
@@ -54,7 +53,7 @@ pub(super) async fn is_exempt(
     } else {
         HeldRoles::default()
     };
-    Ok(is_excluded(requester, &held, settings))
+    Ok(settings.excludes(requester.username, requester.groups(), &held))
 }
 
 /// A policy on `*` must not stop the engine from keeping its queue, its status and its reports.
@@ -66,23 +65,6 @@ pub(super) fn is_bookkeeping(request: &Request<'_>, own_namespace: &str) -> bool
         "reports.kyverno.io" | "wgpolicyk8s.io" | "openreports.io" => by_engine(),
         _ => false,
     }
-}
-
-fn is_excluded(requester: Requester<'_>, held: &HeldRoles, settings: &Settings) -> bool {
-    let lists = [
-        &settings.excluded_usernames,
-        &settings.excluded_groups,
-        &settings.excluded_roles,
-        &settings.excluded_cluster_roles,
-    ];
-    let any = |[usernames, groups, roles, cluster_roles]: [&Vec<Glob>; 4]| {
-        let covers = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
-        covers(usernames, requester.username)
-            || requester.groups().any(|group| covers(groups, group))
-            || held.roles.iter().any(|role| covers(roles, role))
-            || held.cluster_roles.iter().any(|role| covers(cluster_roles, role))
-    };
-    any(lists.map(|list| &list.excluded)) && !any(lists.map(|list| &list.included))
 }
 
 /// For `--protectManagedResources`: the object is the engine's, and the requester may not touch it.
@@ -101,24 +83,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_forced_inclusion_beats_every_exclusion() {
-        let requester = Requester { username: "ada", groups: &[Json::Str("ops"), Json::Str("system:authenticated")] };
-        let held = HeldRoles { roles: vec!["shop:editor".into()], cluster_roles: vec!["view".into()] };
-        for (data, excluded) in [
-            (json!({}), false),
-            (json!({"excludeUsernames": "bob, a?a"}), true),
-            (json!({"excludeGroups": "system:*"}), true),
-            (json!({"excludeRoles": "editor"}), false),
-            (json!({"excludeRoles": "*:editor"}), true),
-            (json!({"excludeUsernames": "*", "excludeClusterRoles": "!view"}), false),
-            (json!({"excludeClusterRoles": "view,!edit"}), true),
-        ] {
-            let settings = Settings::read(Document::encode(&json!({"data": data})).unwrap().root());
-            assert_eq!(is_excluded(requester, &held, &settings), excluded, "{data}");
-        }
-    }
 
     #[test]
     fn only_the_engine_touches_what_it_manages() {

@@ -96,10 +96,12 @@ impl<'a> Account<'_, 'a> {
             (spec.kind, outcome),
             (LoopKind::All, Ok(Value::Bool(false))) | (LoopKind::Exists, Ok(Value::Bool(true))) | (_, Err(_))
         );
-        let decides = |entry: &_| self.machine.body(spec, entry, scope).is_some_and(|own| match outcome {
-            Ok(_) => verdict(own) == verdict(outcome),
-            Err(_) => own.is_err(),
-        });
+        let decides = |entry: &_| {
+            self.machine.body(spec, entry, scope).is_some_and(|own| match outcome {
+                Ok(_) => verdict(own) == verdict(outcome),
+                Err(_) => own.is_err(),
+            })
+        };
         let mut entries = (0..).map_while(|index| round(range, index, spec.pairs).filter(|_| is_decided));
         let Some((first, second)) = entries.find(decides) else {
             if !std::ptr::eq(node, &self.program.root) {

@@ -33,9 +33,7 @@ impl<'a> PolicyJudge<'a> {
 
     fn is_protected(&self, request: &Request<'_>) -> bool {
         let manager = request.object.text_at(&["metadata", "labels", "app.kubernetes.io/managed-by"]);
-        // Kyverno puts the kind where the subresource belongs, so that `[*/*,kube-system,*]` protects and `[Event,*,*]`
-        // does not. Policies that clean up Events depend on it.
-        self.shared.settings.current().filters_out(&Request { subresource: request.resource.kind, ..*request })
+        self.shared.settings.current().spares(request)
             || self.shared.flags.protect_managed_resources && manager == "kyverno"
     }
 }

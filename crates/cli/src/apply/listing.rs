@@ -64,8 +64,7 @@ impl Listing<'_> {
                     (false, true) => !namespaced,
                     _ => true,
                 };
-                let is_matched =
-                    |loaded: &Loaded| loaded.policy().may_match(resource.as_type());
+                let is_matched = |loaded: &Loaded| loaded.policy().may_match(resource.as_type());
                 if *watchable
                     && in_scope
                     && policies.iter().any(is_matched)

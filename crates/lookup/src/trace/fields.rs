@@ -15,7 +15,8 @@ impl Fields {
             let Some(address) = address(value) else { continue };
             let items = value.as_array().unwrap_or_default().iter().enumerate();
             pending.extend(items.map(|(index, &item)| (format!("{field}[{index}]"), item)));
-            pending.extend(value.as_object().unwrap_or_default().iter().map(|(key, member)| (join(&field, key), member)));
+            pending
+                .extend(value.as_object().unwrap_or_default().iter().map(|(key, member)| (join(&field, key), member)));
             fields.insert(address, field);
         }
         Fields(fields)

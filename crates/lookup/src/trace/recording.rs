@@ -41,7 +41,9 @@ impl Place {
     }
 
     fn field(&self, below: &str) -> String {
-        below.strip_prefix('/').map_or_else(|| join(self.entered.last().map_or("", String::as_str), below), String::from)
+        below
+            .strip_prefix('/')
+            .map_or_else(|| join(self.entered.last().map_or("", String::as_str), below), String::from)
     }
 
     fn deciding(&self) -> Vec<Clause> {

@@ -71,7 +71,10 @@ impl CelValidation {
 
 impl MatchConditions {
     pub(super) fn compile(conditions: &[MatchCondition]) -> Self {
-        MatchConditions(Tests::compile(&Env::new(Dialect::Webhook), conditions).written_at("/spec.webhookConfiguration.matchConditions"))
+        MatchConditions(
+            Tests::compile(&Env::new(Dialect::Webhook), conditions)
+                .written_at("/spec.webhookConfiguration.matchConditions"),
+        )
     }
 
     pub(super) fn need_requester(&self) -> bool {

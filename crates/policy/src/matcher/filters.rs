@@ -102,7 +102,8 @@ impl Filters {
     }
 
     pub(crate) fn matches(&self, scene: Scene<'_>) -> Result<bool, Halt> {
-        Ok(self.included.holds("match", scene)? && (self.excluded.filters.is_empty() || !self.excluded.holds("exclude", scene)?))
+        Ok(self.included.holds("match", scene)?
+            && (self.excluded.filters.is_empty() || !self.excluded.holds("exclude", scene)?))
     }
 
     pub(crate) fn may_match(&self, operation: Operation, resource: ResourceType<'_>) -> bool {

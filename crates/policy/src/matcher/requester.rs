@@ -81,7 +81,11 @@ impl UserFilter {
 
     /// The first of its fields that is written.
     pub(super) fn field(&self) -> &'static str {
-        let lengths = [("subjects", self.subjects.len()), ("roles", self.roles.len()), ("clusterRoles", self.cluster_roles.len())];
+        let lengths = [
+            ("subjects", self.subjects.len()),
+            ("roles", self.roles.len()),
+            ("clusterRoles", self.cluster_roles.len()),
+        ];
         lengths.into_iter().find(|(_, length)| *length > 0).map_or("resources", |(field, _)| field)
     }
 

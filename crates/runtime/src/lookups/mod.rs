@@ -157,13 +157,14 @@ impl Inquiry {
         if !self.answers.admit_lookup() {
             return;
         }
-        let answer = {
-            let _span = traces::lookup(&lookup);
-            // One that hangs must leave time for the lookups of other policies.
-            let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
-            // Boxed, so that a request without lookups does not carry this future's size.
-            let fetching = Box::pin(timeout_at(deadline, sources.fetch(&lookup, self.writes)));
-            if Instant::now() < self.deadline { fetching.await.unwrap_or_else(|_| Err(late())) } else { Err(late()) }
+        let _span = traces::lookup(&lookup);
+        // One that hangs must leave time for the lookups of other policies.
+        let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
+        // Boxed, so that a request without lookups does not carry this future's size.
+        let answer = if Instant::now() < self.deadline {
+            Box::pin(timeout_at(deadline, sources.fetch(&lookup, self.writes))).await.unwrap_or_else(|_| Err(late()))
+        } else {
+            Err(late())
         };
         self.answers.insert(*lookup, answer);
     }

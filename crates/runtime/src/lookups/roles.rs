@@ -44,18 +44,27 @@ impl Roles {
         join_all(mirrors.iter_mut().map(Mirror::listed)).await;
         let mut held = HeldRoles::default();
         for mirror in &mirrors {
-            mirror.read(|bindings| {
-                for binding in bindings.values().filter(|binding| binding.binds(username, groups)) {
-                    if binding.is_cluster_role { &mut held.cluster_roles } else { &mut held.roles }
-                        .push(binding.role.clone());
-                }
-            });
-        }
-        for names in [&mut held.roles, &mut held.cluster_roles] {
-            names.sort_unstable();
-            names.dedup();
+            mirror.read(|bindings| bindings.values().for_each(|binding| held.add(binding, username, groups)));
         }
         held
+    }
+}
+
+impl HeldRoles {
+    /// What these RoleBindings and ClusterRoleBindings give to a requester.
+    pub fn given_by(bindings: &[Json<'_>], username: &str, groups: &[&str]) -> Self {
+        let mut held = HeldRoles::default();
+        bindings.iter().for_each(|binding| held.add(&Binding::of(*binding), username, groups));
+        held
+    }
+
+    fn add(&mut self, binding: &Binding, username: &str, groups: &[&str]) {
+        let names = if binding.is_cluster_role { &mut self.cluster_roles } else { &mut self.roles };
+        if binding.binds(username, groups)
+            && let Err(position) = names.binary_search(&binding.role)
+        {
+            names.insert(position, binding.role.clone());
+        }
     }
 }
 

@@ -34,7 +34,7 @@ impl ResourceFilter {
         ResourceFilter { group, version, kind, subresource, namespace: Glob::new(field()), name: Glob::new(field()) }
     }
 
-    pub(super) fn matches(&self, request: &Request<'_>) -> bool {
+    pub fn matches(&self, request: &Request<'_>) -> bool {
         let resource = request.resource;
         self.kind.matches(resource.kind)
             && self.subresource.matches(request.subresource)

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use ephor_formats::Quantity;
+use ephor_formats::{Glob, Quantity};
 use ephor_jmespath::image::Image;
 use ephor_json::Json;
 use ephor_policy::{ContextSettings, DefaultRegistry};
@@ -17,6 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub use self::filters::{NameList, ResourceFilter};
+use crate::lookups::HeldRoles;
 use crate::watch::Source;
 use crate::{Mirror, Process};
 
@@ -127,7 +128,7 @@ impl Settings {
     }
 
     /// What shapes the variables of classic rules.
-    pub(crate) fn context(&self) -> ContextSettings<'_> {
+    pub fn context(&self) -> ContextSettings<'_> {
         let usual = ContextSettings::default();
         let name = self.default_registry.as_deref().unwrap_or(usual.default_registry.name);
         let mutation = self.registry_mutation.unwrap_or(usual.default_registry.mutation);
@@ -137,7 +138,8 @@ impl Settings {
         }
     }
 
-    fn fallback() -> Self {
+    /// What applies while there is no ConfigMap.
+    pub fn fallback() -> Self {
         let arena = ephor_json::Arena::new();
         let data = Json::object(&arena, FALLBACK.map(|(key, value)| (key, Json::Str(value))));
         Self::read(Json::object(&arena, [("data", data)]))
@@ -150,6 +152,32 @@ impl Settings {
     /// Whether `resourceFilters` covers a request. For a subresource, its kind must be the parent's.
     pub fn filters_out(&self, request: &ephor_policy::Request<'_>) -> bool {
         self.resource_filters.iter().any(|filter| filter.matches(request))
+    }
+
+    /// Whether `resourceFilters` keeps an object from being cleaned up.
+    pub fn spares(&self, request: &ephor_policy::Request<'_>) -> bool {
+        // Kyverno puts the kind where the subresource belongs, so that `[*/*,kube-system,*]` protects and `[Event,*,*]`
+        // does not. Policies that clean up Events depend on it.
+        self.filters_out(&ephor_policy::Request { subresource: request.resource.kind, ..*request })
+    }
+
+    /// Whether no policy sees what this requester does.
+    pub fn excludes<'a>(
+        &self,
+        username: &str,
+        groups: impl Iterator<Item = &'a str> + Clone,
+        held: &HeldRoles,
+    ) -> bool {
+        let lists =
+            [&self.excluded_usernames, &self.excluded_groups, &self.excluded_roles, &self.excluded_cluster_roles];
+        let any = |[usernames, of_groups, roles, cluster_roles]: [&Vec<Glob>; 4]| {
+            let covers = |globs: &[Glob], name: &str| globs.iter().any(|glob| glob.matches(name));
+            covers(usernames, username)
+                || groups.clone().any(|group| covers(of_groups, group))
+                || held.roles.iter().any(|role| covers(roles, role))
+                || held.cluster_roles.iter().any(|role| covers(cluster_roles, role))
+        };
+        any(lists.map(|list| &list.excluded)) && !any(lists.map(|list| &list.included))
     }
 }
 
@@ -188,12 +216,34 @@ pub(crate) fn words(list: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use ephor_json::Document;
+    use serde_json::json;
 
     use super::*;
 
     #[test]
+    fn a_forced_inclusion_beats_every_exclusion() {
+        let held = HeldRoles { roles: vec!["shop:editor".into()], cluster_roles: vec!["view".into()] };
+        for (data, excluded) in [
+            (json!({}), false),
+            (json!({"excludeUsernames": "bob, a?a"}), true),
+            (json!({"excludeGroups": "system:*"}), true),
+            (json!({"excludeRoles": "editor"}), false),
+            (json!({"excludeRoles": "*:editor"}), true),
+            (json!({"excludeUsernames": "*", "excludeClusterRoles": "!view"}), false),
+            (json!({"excludeClusterRoles": "view,!edit"}), true),
+        ] {
+            let settings = Settings::read(Document::encode(&json!({"data": data})).unwrap().root());
+            assert_eq!(
+                settings.excludes("ada", ["ops", "system:authenticated"].into_iter(), &held),
+                excluded,
+                "{data}"
+            );
+        }
+    }
+
+    #[test]
     fn a_wrong_value_costs_only_its_own_key() {
-        let data = serde_json::json!({"data": {
+        let data = json!({"data": {
             "webhooks": "{oops", "webhookLabels": "7", "webhookAnnotations": r#"{"a": "b"}"#, "generateSuccessEvents": "True\n",
         }});
         let settings = Settings::read(Document::encode(&data).unwrap().root());
@@ -213,7 +263,7 @@ mod tests {
         ] {
             let keys = ["defaultRegistry", "enableDefaultRegistryMutation", "maxContextSize"];
             let data: BTreeMap<_, _> = keys.into_iter().zip(values).collect();
-            let settings = Settings::read(Document::encode(&serde_json::json!({"data": data})).unwrap().root());
+            let settings = Settings::read(Document::encode(&json!({"data": data})).unwrap().root());
             let ContextSettings { default_registry, max_context_size } = settings.context();
             assert_eq!((default_registry.name, default_registry.mutation, max_context_size), expected);
         }

@@ -236,7 +236,9 @@ impl<'w> Walk<'w> {
             None => self.stop(Kind::Fail, path, format_args!("pattern Array empty")),
             Some(first @ Node::Scalar(_)) => self.node(first, Json::Array(items), path),
             Some(first @ Node::Map(..)) => self.items(std::iter::repeat((0, first)), items, path),
-            Some(Node::List(_)) if items.len() >= patterns.len() => self.items(patterns.iter().enumerate(), items, path),
+            Some(Node::List(_)) if items.len() >= patterns.len() => {
+                self.items(patterns.iter().enumerate(), items, path)
+            }
             Some(Node::List(_)) => {
                 let (start, found, wanted) =
                     ("validate Array failed, array length mismatch", items.len(), patterns.len());
@@ -247,7 +249,12 @@ impl<'w> Walk<'w> {
     }
 
     /// Skipped items do not count, unless all are.
-    fn items(&mut self, patterns: impl Iterator<Item = (usize, &'w Node)>, items: &[Json<'_>], path: &Path<'_>) -> Step {
+    fn items(
+        &mut self,
+        patterns: impl Iterator<Item = (usize, &'w Node)>,
+        items: &[Json<'_>],
+        path: &Path<'_>,
+    ) -> Step {
         let (mut skips, mut passed) = (Skips::default(), false);
         for (index, ((position, pattern), &item)) in patterns.zip(items).enumerate() {
             match self.node(pattern, item, &Path::Index(path, index, position)) {

@@ -98,7 +98,9 @@ impl PodSecurity {
         if violations.is_empty() {
             return Judgement::Exempt;
         }
-        trace.tested("level", false, || violations.iter().filter_map(|it| it.place(pod)).for_each(|it| trace.read_field(&it)));
+        trace.tested("level", false, || {
+            violations.iter().filter_map(|it| it.place(pod)).for_each(|it| trace.read_field(&it))
+        });
         let by_check: Vec<_> = violations.chunk_by(|a, b| a.check.id == b.check.id).collect();
         Judgement::Fail { message: self.message(pod, &by_check), properties: self.properties(&by_check, registry) }
     }

@@ -207,6 +207,9 @@ fn a_passing_pod_takes_no_memory() {
     let pod = yaml::first_document(&format!("{{kind: Pod, spec: {{containers: [{{securityContext: {{{SAFE}}}}}]}}}}"))
         .unwrap();
     let (rule, arena) = (compile("level: restricted"), Arena::new());
-    assert!(matches!(rule.judge(pod.root(), [], DefaultRegistry::DOCKER, &arena, Tracer::default()), Judgement::Pass(_)));
+    assert!(matches!(
+        rule.judge(pod.root(), [], DefaultRegistry::DOCKER, &arena, Tracer::default()),
+        Judgement::Pass(_)
+    ));
     assert_eq!(arena.allocated_bytes(), 0);
 }
