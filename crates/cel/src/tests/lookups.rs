@@ -60,7 +60,10 @@ fn resources_and_other_sources() {
                 r#"Resource { api_version: "v1", kind: "Pod" } -> list v1 pods in 'a' {} -> 1"#,
             ),
             ("globalContext.get('a', 'b').n", r#"GlobalContext { name: "a", projection: "b" } -> 1"#),
-            ("image.GetMetadata('app').n + 0.5", r#"Image { reference: "app" } -> 1.5"#),
+            (
+                "image.GetMetadata('app').n + 0.5",
+                r#"Image(Image { reference: "app", access: Access { own: false, insecure: false, providers: [], secrets: [] } }) -> 1.5"#,
+            ),
             ("dyn(namespaceObject).n", r#"Namespace { name: "shop" } -> 1"#),
         ],
     );
