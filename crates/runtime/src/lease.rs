@@ -14,8 +14,8 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::Causes;
 use crate::metrics::Metric;
-use crate::{Causes, Process};
 
 static LEADER: LazyLock<Metric> =
     LazyLock::new(|| Metric::gauge("ephor_leader", "1 while this replica holds the Lease.", &["lease"]));
@@ -29,29 +29,35 @@ struct Candidate<'a> {
     seen: Option<(Lease, Instant)>,
 }
 
-pub(crate) async fn campaign<F: Future<Output = Infallible>>(
-    process: &Process,
-    name: &str,
-    mut work: impl FnMut() -> F,
-) {
-    let identity = process.identity();
-    let leases = Api::namespaced(process.unthrottled_client().clone(), &identity.namespace);
-    let period = process.flags().leader_election_retry_period;
-    let mut candidate = Candidate { leases, name, holder: &identity.pod, period, seen: None };
-    let terms = async {
-        loop {
-            LEADER.set(&[name], 0.0);
-            let since = candidate.acquire().await;
-            tracing::info!(lease = name, "leading");
-            LEADER.set(&[name], 1.0);
-            tokio::select! { () = candidate.hold(since) => {}, _ = work() => {} }
-            tracing::warn!(lease = name, "lost the Lease; campaigning again");
+/// One replica's part in choosing a leader.
+pub struct Election<'a> {
+    pub leases: Api<Lease>,
+    pub name: &'a str,
+    pub holder: &'a str,
+    /// How often the Lease is renewed; it lasts six times as long.
+    pub period: Duration,
+}
+
+impl Election<'_> {
+    /// Runs `work` whenever this replica holds the Lease, and releases the Lease once `stopping` has ended.
+    pub async fn lead<F: Future<Output = Infallible>>(self, stopping: impl Future, mut work: impl FnMut() -> F) {
+        let Election { leases, name, holder, period } = self;
+        let mut candidate = Candidate { leases, name, holder, period, seen: None };
+        let terms = async {
+            loop {
+                LEADER.set(&[name], 0.0);
+                let since = candidate.acquire().await;
+                tracing::info!(lease = name, "leading");
+                LEADER.set(&[name], 1.0);
+                tokio::select! { () = candidate.hold(since) => {}, _ = work() => {} }
+                tracing::warn!(lease = name, "lost the Lease; campaigning again");
+            }
+        };
+        tokio::select! { biased; _ = stopping => {}, () = terms => {} }
+        LEADER.set(&[name], 0.0);
+        if let Ok(Err(error)) = timeout(Duration::from_secs(2), candidate.release()).await {
+            tracing::warn!(lease = name, error = %Causes(&error), "failed to release the Lease");
         }
-    };
-    tokio::select! { biased; () = process.stopping() => {}, () = terms => {} }
-    LEADER.set(&[name], 0.0);
-    if let Ok(Err(error)) = timeout(Duration::from_secs(2), candidate.release()).await {
-        tracing::warn!(lease = name, error = %Causes(&error), "failed to release the Lease");
     }
 }
 

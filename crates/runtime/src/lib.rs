@@ -18,7 +18,7 @@ pub mod metrics;
 mod mirror;
 mod namespaces;
 mod otlp;
-mod outbound;
+pub mod outbound;
 pub mod policies;
 mod process;
 mod redact;
@@ -29,6 +29,7 @@ mod throttle;
 pub mod watch;
 pub mod webhooks;
 
+pub use lease::Election;
 pub use logs::Causes;
 pub use mirror::Mirror;
 pub use namespaces::Namespaces;

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use kube::Client;
+use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::flags::ProcessFlags;
 use crate::settings::LiveSettings;
 use crate::throttle::Throttle;
-use crate::{Causes, StartError, client, lease, logs, metrics, otlp};
+use crate::{Causes, Election, StartError, client, logs, metrics, otlp};
 
 /// More threads would only hold more memory: a request takes microseconds.
 const MOST_WORKERS: usize = 4;
@@ -104,7 +104,9 @@ impl Process {
     /// Runs `work` whenever this replica holds the Lease, and drops it when the Lease is lost. Returns once the process
     /// is stopping and the Lease is released.
     pub async fn lead<F: Future<Output = Infallible>>(&self, lease: &str, work: impl FnMut() -> F) {
-        lease::campaign(self, lease, work).await;
+        let (Identity { namespace, pod, .. }, period) = (self.identity(), self.flags().leader_election_retry_period);
+        let leases = Api::namespaced(self.unthrottled_client().clone(), namespace);
+        Election { leases, name: lease, holder: pod, period }.lead(self.stopping(), work).await;
     }
 
     pub fn client(&self) -> &Client {

@@ -125,12 +125,16 @@ pub(crate) fn as_otlp() -> impl Iterator<Item = wire::Metric> + Send {
     copies().flat_map(Family::into_otlp)
 }
 
-fn scrape() -> Reply {
+/// Every metric of this process, in Prometheus' text format.
+pub fn as_text() -> prometheus::Result<String> {
     let mut text = String::new();
-    for family in copies() {
-        if let Err(error) = family.write(&TextEncoder::new(), &mut text) {
-            return Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
-        }
+    copies().try_for_each(|family| family.write(&TextEncoder::new(), &mut text))?;
+    Ok(text)
+}
+
+fn scrape() -> Reply {
+    match as_text() {
+        Ok(text) => Reply { status: StatusCode::OK, content_type: prometheus::TEXT_FORMAT, body: text.into_bytes() },
+        Err(error) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }
-    Reply { status: StatusCode::OK, content_type: prometheus::TEXT_FORMAT, body: text.into_bytes() }
 }

@@ -10,16 +10,16 @@ use super::OutboundError;
 use crate::settings::words;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Blocked {
+pub struct Blocked {
     names: Vec<String>,
     ranges: Vec<IpNet>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Allowed(Vec<Url>);
+pub struct Allowed(Vec<Url>);
 
 impl Blocked {
-    pub(crate) const DEFAULT: &str = "169.254.169.254,169.254.169.253,metadata.google.internal,127.0.0.0/8,::1/128";
+    pub const DEFAULT: &str = "169.254.169.254,169.254.169.253,metadata.google.internal,127.0.0.0/8,::1/128";
 
     pub(super) fn check_name(&self, url: &Url) -> Result<(), OutboundError> {
         let host = url.host_str().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The one client for HTTP calls that policies make. It holds no credentials.
+//! The one client for HTTP calls that policies and notifications make. It holds no credentials.
 //!
 //! It resolves a name itself and dials only addresses that it has checked, so a name cannot change its meaning between
 //! the check and the call. Each redirect is checked as a new call. The caller bounds the time.
@@ -24,12 +24,12 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
-pub(crate) use self::lists::{Allowed, Blocked};
+pub use self::lists::{Allowed, Blocked};
 use crate::certificates::chain;
 
 const MOST_REDIRECTS: usize = 10;
 
-pub(crate) struct Outbound {
+pub struct Outbound {
     blocked: Blocked,
     allowed: Allowed,
     largest_reply: usize,
@@ -38,7 +38,7 @@ pub(crate) struct Outbound {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum OutboundError {
+pub enum OutboundError {
     #[error("{0:?} is no http or https URL")]
     NoUrl(String),
     #[error("URL {0:?} is not permitted: no matching allowlist entry")]
@@ -64,12 +64,12 @@ struct Hop {
 }
 
 impl Outbound {
-    pub(crate) fn new(blocked: Blocked, allowed: Allowed, largest_reply: usize) -> Self {
+    pub fn new(blocked: Blocked, allowed: Allowed, largest_reply: usize) -> Self {
         Outbound { blocked, allowed, largest_reply, system_roots: OnceLock::new() }
     }
 
     /// The final status and body, whatever the status.
-    pub(crate) async fn send(&self, call: &HttpCall) -> Result<(StatusCode, String), OutboundError> {
+    pub async fn send(&self, call: &HttpCall) -> Result<(StatusCode, String), OutboundError> {
         let mut call = call.clone();
         let mut url = web_address(&call.url)?;
         for _ in 0..=MOST_REDIRECTS {
