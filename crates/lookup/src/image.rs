@@ -178,3 +178,16 @@ pub struct Notary {
     /// Where signatures are kept, if not beside the image.
     pub repository: String,
 }
+
+/// Whether an attestor vouches for some bytes, as `cosign sign-blob` signs them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BlobSignature {
+    pub blob: Vec<u8>,
+    /// As base64.
+    pub signature: String,
+    /// The signer's own, as PEM.
+    pub certificate: Option<String>,
+    /// The JSON of a Rekor entry with its `SignedEntryTimestamp`.
+    pub bundle: Option<String>,
+    pub attestor: Cosign,
+}

@@ -59,6 +59,8 @@ pub enum Lookup {
     Verify(Box<image::Verification>),
     /// The JSON in an image's first referrer of this type, whoever made it, or null. The reference has a digest.
     Referrer { image: image::Image, artifact_type: String },
+    /// `{"verified": true, "signer": <the certificate's subject, or empty>}`, or `{"verified": false, "reason": <text>}`.
+    BlobSignature(Box<image::BlobSignature>),
     /// The IP addresses that a host name resolves to, as a list of strings.
     Addresses { host: String },
 }

@@ -114,7 +114,9 @@ impl World {
                     None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
                 }
             }
-            Lookup::Digest(_) | Lookup::Verify(_) | Lookup::Referrer { .. } => Err(Failure::NoSource),
+            Lookup::Digest(_) | Lookup::Verify(_) | Lookup::Referrer { .. } | Lookup::BlobSignature(_) => {
+                Err(Failure::NoSource)
+            }
             _ if self.live.cluster.is_some() => self.live.answer(lookup),
 
             Lookup::Get { .. } | Lookup::List { .. } | Lookup::ResourceTypes { .. } => {

@@ -1,0 +1,223 @@
+//! Registries, and the signatures and attestations of images.
+//!
+//! [`Images::answer`] answers the lookups of `ephor_lookup::image`. The crate knows no policy and opens no socket: each
+//! request goes through the caller's [`Transport`].
+//!
+//! Nothing that a registry says is trusted. Content is checked against its digest, and a signature counts only for the
+//! digest that its signed payload names.
+
+mod cache;
+mod certificate;
+mod cosign;
+mod key;
+mod notary;
+mod reference;
+mod registry;
+mod sigstore;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+mod web;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ephor_lookup::image::{Attestor, Provider, TrustedRoot, Verification};
+use ephor_lookup::{Failure, Lookup};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::cache::{Cache, fingerprint};
+use crate::reference::Reference;
+pub use crate::registry::Layer;
+use crate::registry::{Registries, Repository};
+use crate::sigstore::Roots;
+use crate::web::Web;
+pub use crate::web::{Limits, Transport};
+
+pub struct Images {
+    web: Web,
+    registries: Registries,
+    roots: Roots,
+    /// The statements of each success, as JSON text.
+    verdicts: Cache<Arc<str>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// How many successes are remembered, and for how long.
+    pub cache_size: usize,
+    pub cache_ttl: Duration,
+    /// What [`TrustedRoot::Process`] stands for. Left at that, it is Sigstore's public TUF repository.
+    pub trusted_root: TrustedRoot,
+}
+
+/// How to sign in to registries. It holds secrets, so it is not `Debug`.
+#[derive(Clone, Default, Hash)]
+pub struct Login {
+    /// The text of each pull Secret. They are tried in order, before the providers.
+    pub docker_configs: Vec<String>,
+    pub providers: Vec<Provider>,
+    /// Plain HTTP, and TLS that is not verified, are allowed.
+    pub insecure: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The check was made, and the answer is no. A bare text converts to this.
+    #[error("{0}")]
+    Refused(String),
+    /// The check could not be made: a server is slow, down or lying.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The process's variables, read once.
+type Environment = BTreeMap<String, String>;
+
+impl Images {
+    pub fn new(transport: Arc<dyn Transport>, settings: Settings) -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::in_environment(transport, settings, std::env::vars_os().filter_map(text).collect())
+    }
+
+    fn in_environment(transport: Arc<dyn Transport>, settings: Settings, environment: Environment) -> Self {
+        let web = Web::new(transport);
+        Images {
+            registries: Registries::new(web.clone(), environment),
+            roots: Roots::new(web.clone(), settings.trusted_root),
+            verdicts: Cache::new(settings.cache_size, settings.cache_ttl),
+            web,
+        }
+    }
+
+    /// Answers a lookup about images, in the shape that its variant describes. The caller bounds the time.
+    pub async fn answer(&self, lookup: &Lookup, login: &Login) -> Result<Value, Failure> {
+        match self.try_answer(lookup, login).await {
+            Ok(answer) => answer.ok_or(Failure::NoSource),
+            Err(Error::Refused(reason)) if matches!(lookup, Lookup::Verify(_) | Lookup::BlobSignature(_)) => {
+                Ok(json!({"verified": false, "reason": reason}))
+            }
+            Err(error) => Err(Failure::Other(error.to_string())),
+        }
+    }
+
+    /// Uploads `layers` as one OCI artifact, and returns its digest.
+    pub async fn push(&self, reference: &str, config_type: &str, layers: &[Layer], login: &Login) -> Result<String> {
+        self.open(reference, login)?.push(config_type, layers).await
+    }
+
+    pub async fn pull(&self, reference: &str, login: &Login) -> Result<Vec<Layer>> {
+        let repository = self.open(reference, login)?;
+        repository.layers(&repository.image().await?).await
+    }
+
+    async fn try_answer(&self, lookup: &Lookup, login: &Login) -> Result<Option<Value>> {
+        Ok(Some(match lookup {
+            Lookup::Digest(image) => self.open(&image.reference, login)?.digest().await?.into(),
+            Lookup::Image(image) => self.open(&image.reference, login)?.metadata(&image.reference).await?,
+            Lookup::Verify(verification) => self.verify(verification, login).await?,
+            Lookup::Referrer { image, artifact_type } => {
+                let repository = self.open(&image.reference, login)?;
+                let digest = repository.reference.pinned()?;
+                match repository.referrers(digest, |found| found == artifact_type).await?.first() {
+                    Some(manifest) => repository.only_layer_as_json(manifest).await?,
+                    None => Value::Null,
+                }
+            }
+            Lookup::BlobSignature(blob) => json!({"verified": true, "signer": cosign::verify_blob(self, blob).await?}),
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn verify(&self, verification: &Verification, login: &Login) -> Result<Value> {
+        let Verification { image, claim, attestor, use_cache } = verification;
+        let key = fingerprint(&(verification, login));
+        if let Some(statements) = self.verdicts.get(&key) {
+            let statements: Value = read_json("a cached verdict", statements.as_bytes())?;
+            return Ok(json!({"verified": true, "cached": true, "statements": statements}));
+        }
+        let image = self.open(&image.reference, login)?;
+        let statements = Value::from(match attestor {
+            Attestor::Cosign(attestor) => cosign::verify(self, &image, claim, attestor).await?,
+            Attestor::Notary(attestor) => notary::verify(&self.web, &image, claim, attestor).await?,
+        });
+        if *use_cache {
+            let text = statements.to_string();
+            self.verdicts.insert(key, text.len(), text.into());
+        }
+        Ok(json!({"verified": true, "cached": false, "statements": statements}))
+    }
+
+    fn open<'a>(&'a self, reference: &str, login: &'a Login) -> Result<Repository<'a>> {
+        Ok(self.registries.open(Reference::parse(reference)?, login))
+    }
+}
+
+impl From<String> for Error {
+    fn from(reason: String) -> Self {
+        Error::Refused(reason)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(reason: &str) -> Self {
+        Error::Refused(reason.into())
+    }
+}
+
+impl Error {
+    /// Puts `context` before the text.
+    fn within(self, context: impl std::fmt::Display) -> Self {
+        match self {
+            Error::Refused(text) => Error::Refused(format!("{context}: {text}")),
+            Error::Unavailable(text) => Error::Unavailable(format!("{context}: {text}")),
+        }
+    }
+
+    /// For a fault in what a server sent, which says nothing about the image.
+    fn unavailable(self) -> Self {
+        Error::Unavailable(self.to_string())
+    }
+}
+
+fn read_json<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|error| format!("{what} is malformed: {}", clip(&error.to_string())).into())
+}
+
+fn read_base64(what: &str, text: impl AsRef<[u8]>) -> Result<Vec<u8>> {
+    BASE64_STANDARD.decode(text).map_err(|error| format!("{what} is not base64: {error}").into())
+}
+
+/// The string at a JSON pointer, or an empty one.
+fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The list at a JSON pointer, or an empty one.
+fn list_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// As much of a stranger's text as a message should quote.
+fn clip(text: &str) -> String {
+    text.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// The first success, or else the last reason. `none` is the reason if there is nothing to try.
+fn first_success<T>(attempts: impl IntoIterator<Item = Result<T>>, none: &str) -> Result<T> {
+    let mut outcome = Err(none.into());
+    for attempt in attempts {
+        outcome = attempt;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
