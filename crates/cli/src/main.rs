@@ -15,7 +15,6 @@ mod table;
 mod terminal;
 mod test;
 mod world;
-mod yaml;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -24,6 +23,7 @@ use std::{env, panic, thread};
 
 use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
+use ephor_runtime::yaml;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

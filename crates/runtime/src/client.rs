@@ -1,5 +1,6 @@
 //! The connection to the API server, rate-limited and counted.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -11,7 +12,6 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::sync::Mutex;
 
-use crate::flags::ProcessFlags;
 use crate::metrics::Metric;
 use crate::throttle::Throttle;
 
@@ -20,11 +20,12 @@ static QUERIES: LazyLock<Metric> = LazyLock::new(|| {
     Metric::counter("kyverno_client_queries_total", "Requests to the API server.", labels)
 });
 
-pub(crate) async fn connect(flags: &ProcessFlags) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
-    let mut config = if flags.kubeconfig.as_os_str().is_empty() {
+/// An empty path means `$KUBECONFIG` or the Pod's ServiceAccount.
+pub async fn connect(kubeconfig: &Path) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
+    let mut config = if kubeconfig.as_os_str().is_empty() {
         Config::infer().await?
     } else {
-        Config::from_custom_kubeconfig(Kubeconfig::read_from(&flags.kubeconfig)?, &KubeConfigOptions::default()).await?
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?
     };
     config.connect_timeout = Some(Duration::from_secs(5));
     // Callers retry on their own terms. The built-in retry may repeat a create, and waits for minutes.

@@ -5,14 +5,15 @@
 
 pub mod background;
 pub mod certificates;
-mod client;
+pub mod client;
 pub mod deletion;
 pub mod discovery;
 pub mod ephemeral;
 pub mod events;
+pub mod exceptions;
 pub mod flags;
 mod lease;
-mod logs;
+pub mod logs;
 pub mod lookups;
 pub mod metrics;
 mod mirror;
@@ -28,6 +29,7 @@ pub mod settings;
 mod throttle;
 pub mod watch;
 pub mod webhooks;
+pub mod yaml;
 
 pub use lease::Election;
 pub use logs::Causes;

@@ -12,8 +12,17 @@ use crate::flags::{LogFormat, ProcessFlags};
 use crate::otlp::traces;
 
 pub(crate) fn install(flags: &ProcessFlags) {
+    install_with(flags.v, flags.logging_format, !flags.disable_log_color, flags.otlp.enable_tracing);
+}
+
+/// For a program that is no controller, and exports no traces.
+pub fn install_plain(verbosity: u8, format: LogFormat) {
+    install_with(verbosity, format, true, false);
+}
+
+fn install_with(verbosity: u8, format: LogFormat, colour: bool, exports_traces: bool) {
     // Libraries stop at INFO: below it they log request and response bodies, which may hold Secrets.
-    let (own, libraries) = match flags.v {
+    let (own, libraries) = match verbosity {
         0 => (Level::WARN, Level::ERROR),
         1..=3 => (Level::INFO, Level::ERROR),
         4..=5 => (Level::DEBUG, Level::ERROR),
@@ -23,12 +32,12 @@ pub(crate) fn install(flags: &ProcessFlags) {
     let filter = Targets::new().with_default(libraries).with_target("ephor", own);
     let filter = filter.with_target("kube_client", tracing::level_filters::LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr);
-    let lines = match flags.logging_format {
-        LogFormat::Text => lines.with_ansi(!flags.disable_log_color && stderr().is_terminal()).boxed(),
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(colour && stderr().is_terminal()).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     let registry = tracing_subscriber::registry();
-    if flags.otlp.enable_tracing {
+    if exports_traces {
         let exported = Targets::new().with_target(traces::TARGET, Level::TRACE);
         registry.with(lines.with_filter(filter)).with(traces::Recorder.with_filter(exported)).init();
     } else {

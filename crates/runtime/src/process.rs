@@ -79,7 +79,7 @@ pub fn run<E: Into<Box<dyn Error + Send + Sync>>>(
 impl Process {
     async fn start(flags: &ProcessFlags) -> Result<Self, StartError> {
         let identity = Identity::from_environment()?;
-        let unthrottled = client::connect(flags).await.map_err(StartError::Credentials)?;
+        let unthrottled = client::connect(&flags.kubeconfig).await.map_err(StartError::Credentials)?;
         let throttle = Throttle::new(flags.client_rate_limit_qps, flags.client_rate_limit_burst);
         let client = client::throttled(&unthrottled, throttle);
         let stopping = CancellationToken::new();

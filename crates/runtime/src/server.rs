@@ -236,7 +236,8 @@ pub(crate) fn probe(process: &Process, path: &str) -> Option<Reply> {
     )
 }
 
-pub(crate) async fn listen(host: &str, port: u16) -> Result<TcpListener, StartError> {
+/// An empty host means every address.
+pub async fn listen(host: &str, port: u16) -> Result<TcpListener, StartError> {
     let bound = match host {
         // Both families, or IPv4 alone on a node that has no IPv6.
         "" => match TcpListener::bind(("::", port)).await {
@@ -280,7 +281,8 @@ pub(crate) async fn serve_pages(
     }
 }
 
-fn protocol() -> http1::Builder {
+/// HTTP/1.1, with limits on the size of a head and the wait for it.
+pub fn protocol() -> http1::Builder {
     let mut protocol = http1::Builder::new();
     protocol
         .timer(TokioTimer::new())
@@ -290,7 +292,8 @@ fn protocol() -> http1::Builder {
     protocol
 }
 
-async fn accept(listener: &TcpListener, slots: &Arc<Semaphore>) -> (TcpStream, Option<OwnedSemaphorePermit>) {
+/// The next connection, once a slot is free.
+pub async fn accept(listener: &TcpListener, slots: &Arc<Semaphore>) -> (TcpStream, Option<OwnedSemaphorePermit>) {
     let slot = Arc::clone(slots).acquire_owned().await.ok();
     loop {
         match listener.accept().await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {

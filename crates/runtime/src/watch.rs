@@ -71,6 +71,11 @@ impl Source {
     }
 
     #[must_use]
+    pub fn with_fields(self, selector: &str) -> Self {
+        Source { selection: self.selection.fields(selector), ..self }
+    }
+
+    #[must_use]
     pub fn labelled(self, selector: &str) -> Self {
         Source { selection: self.selection.labels(selector), ..self }
     }

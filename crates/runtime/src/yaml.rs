@@ -1,18 +1,17 @@
 //! Writes YAML that kubectl reads back as the same value.
 
-use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 const FIRST_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
-pub(crate) fn text(value: &impl Serialize) -> Result<String> {
+pub fn text(value: &impl Serialize) -> Result<String, serde_saphyr::ser::Error> {
     let options = serde_saphyr::ser_options! { compact_list_indent: true, min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
-    Ok(serde_saphyr::to_string_with_options(value, options)?)
+    serde_saphyr::to_string_with_options(value, options)
 }
 
 /// For a file that people will edit: the type and the name come first.
-pub(crate) fn manifest(object: &Value) -> Result<String> {
+pub fn manifest(object: &Value) -> Result<String, serde_saphyr::ser::Error> {
     text(&TypeFirst(object))
 }
 
