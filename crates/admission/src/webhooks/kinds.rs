@@ -68,7 +68,7 @@ impl Served {
                 }
             }
         }
-        let wide: Vec<_> = wanted.iter().filter(|(entry, _)| entry.resource.contains('*')).collect();
+        let wide: Vec<_> = wanted.iter().filter(|(entry, _)| entry.is_wide()).collect();
         let mut gathered = BTreeMap::<_, Vec<String>>::new();
         for (entry, operations) in &wanted {
             let covering: Vec<_> = wide.iter().filter(|(other, _)| *other != entry && other.covers(entry)).collect();
@@ -128,12 +128,17 @@ impl Served {
 }
 
 impl Entry {
+    fn is_wide(&self) -> bool {
+        [&self.group, &self.version, &self.resource].iter().any(|part| part.contains('*'))
+    }
+
     fn covers(&self, other: &Entry) -> bool {
         let part = |own: &str, other: &str| own == "*" || own == other;
-        let subresource = |entry: &Entry| entry.resource.split_once('/').map(|(_, name)| name.to_owned());
+        let [(plural, subresource), (other_plural, other_subresource)] =
+            [self, other].map(|entry| entry.resource.split_once('/').unwrap_or((&entry.resource, "")));
         part(&self.group, &other.group)
             && part(&self.version, &other.version)
             && part(self.scope, other.scope)
-            && (self.resource == "*/*" || subresource(self) == subresource(other))
+            && (self.resource == "*/*" || part(plural, other_plural) && subresource == other_subresource)
     }
 }
