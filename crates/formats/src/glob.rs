@@ -29,7 +29,7 @@ impl Glob {
     #[inline]
     pub fn matches(&self, text: &str) -> bool {
         match self.shape {
-            Shape::Literal => *self.pattern == *text,
+            Shape::Literal => is_same(&self.pattern, text),
             Shape::Anything => true,
             Shape::Prefix => text.starts_with(self.pattern.trim_end_matches('*')),
             Shape::General => matches(&self.pattern, text),
@@ -44,6 +44,13 @@ impl Glob {
     pub fn is_literal(&self) -> bool {
         self.shape == Shape::Literal
     }
+}
+
+/// Equality for text that is often empty, as API groups and subresources are. An empty string may point at no memory,
+/// on which the C library's vector comparison takes a hundred times as long.
+#[inline]
+pub fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
 }
 
 pub fn has_wildcards(text: &str) -> bool {

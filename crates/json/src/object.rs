@@ -1,11 +1,24 @@
 //! Objects: slices of members, sorted by key, each key once.
 
+use std::cmp::Ordering;
+
 use crate::{Arena, Json};
 
 pub(crate) type Member<'a> = (&'a str, Json<'a>);
 
 /// Up to this size a scan wins over a binary search, because most keys already differ in length.
 const SCAN_LIMIT: usize = 24;
+
+/// Byte order. Most keys differ in their first byte, which spares the call that compares the rest.
+#[inline]
+fn key_order(a: &str, b: &str) -> Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
+
+#[inline]
+fn same_key(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.as_bytes().first() == b.as_bytes().first() && a == b
+}
 
 /// The members of a JSON object, in byte order of their keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,10 +33,13 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn sorting(members: &'a mut [Member<'a>]) -> Self {
-        if members.is_sorted_by(|a, b| a.0 < b.0) {
+        if members.is_sorted_by(|a, b| key_order(a.0, b.0).is_lt()) {
             return Object(members);
         }
-        members.sort_by(|a, b| a.0.cmp(b.0));
+        members.sort_by(|a, b| key_order(a.0, b.0));
+        if members.array_windows().all(|[a, b]| !same_key(a.0, b.0)) {
+            return Object(members);
+        }
         let mut kept = 0;
         for index in 0..members.len() {
             if members.get(index).map(|m| m.0) != members.get(index + 1).map(|m| m.0) {
@@ -41,9 +57,9 @@ impl<'a> Object<'a> {
     #[inline]
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         let member = if self.0.len() <= SCAN_LIMIT {
-            self.0.iter().find(|member| member.0 == key)
+            self.0.iter().find(|member| same_key(member.0, key))
         } else {
-            self.0.get(self.0.binary_search_by(|member| member.0.cmp(key)).ok()?)
+            self.0.get(self.0.binary_search_by(|member| key_order(member.0, key)).ok()?)
         };
         member.map(|member| member.1)
     }

@@ -134,6 +134,10 @@ impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Visitor<'de> for &mut Reader<'a, Ke
             let member = (self.key(key)?, source.next_value_seed(&mut *self)?);
             self.members.push(member);
         }
+        if self.members.len() == start {
+            self.depth -= 1;
+            return Ok(Json::Object(Object::EMPTY));
+        }
         let members = self.arena.alloc_slice_copy(self.members.split_at(start).1);
         self.members.truncate(start);
         self.depth -= 1;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use ephor_api::cel as api;
+use ephor_formats::glob::is_same;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 
 use super::IndexKey;
@@ -76,8 +77,9 @@ impl ResourceRule {
 
     fn objection_to_type(&self, verb: Operation, resource: ResourceType<'_>, subresource: &str) -> Option<Objection> {
         let fits = |entry: &String| {
-            let (plural, sub) = split(entry);
-            (plural == "*" || plural == resource.plural) && (sub == "*" || sub == subresource)
+            let rest = entry.strip_prefix('*').or_else(|| entry.strip_prefix(resource.plural));
+            let own = rest.and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
+            own.is_some_and(|own| own == "*" || is_same(own, subresource))
         };
         if !self.resources.iter().any(fits) {
             Objection::to("resources", About::Field("kind"))
@@ -143,7 +145,7 @@ impl ResourceRule {
 }
 
 fn listed(list: &[String], value: &str) -> bool {
-    list.iter().any(|entry| entry == value || entry == "*")
+    list.iter().any(|entry| is_same(entry, value) || entry == "*")
 }
 
 fn split(entry: &str) -> (&str, &str) {

@@ -94,7 +94,12 @@ impl Family {
     fn spell<'v>(&mut self, values: impl Iterator<Item = &'v str>) -> u64 {
         self.scratch.clear();
         for (value, _) in values.zip(&self.shape.kept).filter(|(_, kept)| **kept) {
-            self.scratch.extend_from_slice(if value.len() > LONGEST_VALUE { OVERFLOW } else { value }.as_bytes());
+            match value.len() {
+                // Copying from an empty string's dangling pointer is slow.
+                0 => {}
+                1..=LONGEST_VALUE => self.scratch.extend_from_slice(value.as_bytes()),
+                _ => self.scratch.extend_from_slice(OVERFLOW.as_bytes()),
+            }
             self.scratch.push(END);
         }
         xxh3_64_with_seed(&self.scratch, self.seed)
