@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod admission;
+mod annotations;
 mod chart;
 mod cleanup;
 mod cli;

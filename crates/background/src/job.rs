@@ -4,7 +4,7 @@ use std::num::NonZeroU8;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use ephor_policy::Stage;
+use ephor_policy::{Mode, Stage};
 use ephor_runtime::metrics::Metric;
 use futures::{StreamExt, stream};
 use tokio::sync::{Mutex, Semaphore};
@@ -14,7 +14,8 @@ use crate::controller::Term;
 use crate::fault::{Fault, Outlook};
 use crate::ledger::Entry;
 use crate::occasion::Occasion;
-use crate::{generate, mutate};
+use crate::rules::Rule;
+use crate::{dry_run, generate, mutate, pass};
 
 const LOCKS: usize = 1024;
 
@@ -70,7 +71,11 @@ pub(crate) async fn run(term: &Term, rule: u64, trigger: &Address, cause: Cause<
     };
     let _worker = term.turns.workers.acquire().await;
     let (job, used) = (Job { term, id, trigger, cause }, term.rule(rule));
+    // The ledger of a policy that does not act stays as it is, and the planner schedules all of it when the policy does.
+    let mode = used.as_ref().map_or(Mode::Active, |rule| rule.policy().mode());
     let outcome = match used.as_deref() {
+        Some(rule) if mode == Mode::DryRun && !cause.is_upkeep() => Box::pin(dry_run::run(job, rule)).await,
+        _ if mode != Mode::Active => return Ok(()),
         Some(rule) if rule.upkeep.stage == Stage::MutateExisting && !cause.is_upkeep() => {
             Box::pin(mutate::run(job, rule)).await
         }
@@ -100,6 +105,26 @@ pub(crate) async fn follow_agenda(term: Arc<Term>) {
         }
     };
     stream::repeat(()).then(|()| term.agenda.next()).for_each_concurrent(term.workers(), recheck).await;
+}
+
+impl Job<'_> {
+    /// The request that the rule is to see. `None` if the trigger has gone, and with it the reason to run.
+    pub(crate) async fn occasion(self, rule: &Rule) -> Result<Option<Occasion>, Fault> {
+        let asked = if let Cause::Request(asked) = self.cause { Some(asked) } else { None };
+        if asked.is_some_and(|asked| !asked.is_stored()) {
+            return Ok(asked.cloned());
+        }
+        let Some(trigger) = self.term.cluster.get(self.trigger).await? else { return Ok(None) };
+        if let Some(asked) = asked {
+            return Ok(Some(asked.with_object(rule, trigger.root())));
+        }
+        let resource = self.term.cluster.resource(self.trigger).await?;
+        Ok(pass::occasion(self.term, rule, &resource, trigger.root()).await)
+    }
+
+    pub(crate) fn is_its_own_target(self, rule: &Rule) -> bool {
+        rule.upkeep.nature.targets_its_triggers && !matches!(self.cause, Cause::Request(_))
+    }
 }
 
 impl Cause<'_> {

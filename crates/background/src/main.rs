@@ -9,6 +9,7 @@ mod adoption;
 mod agenda;
 mod cluster;
 mod controller;
+mod dry_run;
 mod fault;
 mod feeds;
 mod flags;

@@ -6,8 +6,7 @@ use ephor_policy::{Focus, Outcome, RuleResult, SkipReason};
 
 use crate::address::{Address, uid, version};
 use crate::fault::{Fault, Outlook};
-use crate::job::{Cause, Job};
-use crate::occasion::Occasion;
+use crate::job::Job;
 use crate::results::Teller;
 use crate::rules::Rule;
 
@@ -16,11 +15,11 @@ const MOST_ROUNDS: usize = 8;
 
 pub(crate) async fn run(job: Job<'_>, rule: &Rule) -> Result<(), Fault> {
     let (term, teller) = (job.term, Teller { term: job.term, rule });
-    let itself = rule.upkeep.nature.targets_its_triggers && !matches!(job.cause, Cause::Request(_));
+    let itself = job.is_its_own_target(rule);
     // A patch need not be idempotent, so a later round leaves out the targets that are done.
     let (mut done, mut faults) = (HashSet::new(), Vec::new());
     for round in 1..=MOST_ROUNDS {
-        let Some(occasion) = occasion(job, rule).await? else { break };
+        let Some(occasion) = job.occasion(rule).await? else { break };
         let mut finding = occasion.evaluate(term, rule, Focus { itself, ..Focus::default() }).await?;
         let (mut conflicted, mut told, earlier) = (false, None, done.clone());
         for mut result in std::mem::take(&mut finding.results) {
@@ -80,18 +79,4 @@ pub(crate) async fn run(job: Job<'_>, rule: &Rule) -> Result<(), Fault> {
         }
     }
     Fault::of_all(faults)
-}
-
-/// `None` if the trigger has gone, and with it the reason to run.
-async fn occasion(job: Job<'_>, rule: &Rule) -> Result<Option<Occasion>, Fault> {
-    let asked = if let Cause::Request(asked) = job.cause { Some(asked) } else { None };
-    if asked.is_some_and(|asked| !asked.is_stored()) {
-        return Ok(asked.cloned());
-    }
-    let Some(trigger) = job.term.cluster.get(job.trigger).await? else { return Ok(None) };
-    if let Some(asked) = asked {
-        return Ok(Some(asked.with_object(rule, trigger.root())));
-    }
-    let resource = job.term.cluster.resource(job.trigger).await?;
-    Ok(crate::pass::occasion(job.term, rule, &resource, trigger.root()).await)
 }

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_policy::Mode;
 use ephor_runtime::policies::Policies;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, interval_at, sleep};
@@ -46,7 +47,11 @@ impl Planner {
     fn follow(&mut self, before: &Rules, now: Rules) {
         let is_same = |old: &Rule, new: &Rule| {
             let (was, is) = (old.policy(), new.policy());
-            old.upkeep == new.upkeep && was.identity() == is.identity() && was.rerun_token() == is.rerun_token()
+            let has_left = |uid: &str| new.active.exceptions().all(|kept| kept.identity().uid != uid);
+            let mut ended = old.active.exceptions().filter(|exception| exception.has_ended(jiff::Timestamp::now()));
+            (&old.upkeep, was.identity(), was.rerun_token(), was.mode())
+                == (&new.upkeep, is.identity(), is.rerun_token(), is.mode())
+                && !ended.any(|exception| has_left(&exception.identity().uid))
         };
         let changed = now.values().filter(|rule| !before.get(&rule.id).is_some_and(|old| is_same(old, rule)));
         let changed: Vec<Arc<Rule>> = changed.cloned().collect();
@@ -93,6 +98,11 @@ impl Planner {
 
 async fn serve(term: Arc<Term>, rule: Arc<Rule>, is_periodic: bool) {
     let (term, rule, upkeep) = (&*term, &*rule, &rule.upkeep);
+    let mode = rule.policy().mode();
+    // A dry run that time alone repeated would only write its reports again.
+    if mode == Mode::Paused || mode == Mode::DryRun && is_periodic {
+        return;
+    }
     term.agenda.schedule(term.ledger.jobs(rule.id), Duration::ZERO);
     let served = match pass::persist(|| term.cluster.served()).await {
         Ok(served) => served,
@@ -101,7 +111,7 @@ async fn serve(term: Arc<Term>, rule: Arc<Rule>, is_periodic: bool) {
     let types = rule.trigger_types(&served);
     term.feeds.watch_triggers(rule.id, types.iter().map(type_address).collect());
     let Some(mut record) = term.ledger.record(rule.id) else { return };
-    if upkeep.synchronize {
+    if upkeep.synchronize && mode == Mode::Active {
         record.types.extend(adoption::expected_types(rule, &served));
         adoption::sweep(term, &record).await;
     }

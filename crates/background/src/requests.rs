@@ -148,7 +148,7 @@ async fn perform_item(term: &Term, spec: Json<'_>, item: Json<'_>, occasion: Opt
     let key = rule_key(spec, item.text_at(&["rule"]))?;
     if term.rule(key.id()).is_none() {
         // Admission may have learnt of a new policy first.
-        return key.confirm(term, None).await;
+        return key.confirm(term, None).await.map(drop);
     }
     let named = item.get("trigger").or_else(|| item.get("resource")).unwrap_or_default();
     let (trigger, trigger_uid) = match occasion {

@@ -42,6 +42,15 @@ impl Teller<'_> {
         self.on_policy(related.map(|related| related.reference("")), Reason::Error, "None", &note);
     }
 
+    /// The event for a result of a dry run.
+    pub(crate) fn would(self, occasion: &Occasion, trigger: &Address, result: &RuleResult<'_>) {
+        let arena = Arena::new();
+        let Ok(request) = occasion.request(&arena) else { return };
+        let note = format!("{trigger}: {}", without_secret_data(&request, &result.message));
+        let reason = if result.outcome == Outcome::Error { Reason::Error } else { Reason::DryRun };
+        self.on_policy(Some(trigger.reference("")), reason, "None", &note);
+    }
+
     /// The fault as it may be shown to those who cannot read the trigger.
     pub(crate) fn redacted(self, occasion: &Occasion, fault: Fault) -> Fault {
         let arena = Arena::new();

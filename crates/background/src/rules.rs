@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ephor_json::Document;
-use ephor_policy::{ActivePolicy, Policy, PolicyKind, PolicySet, Severity, Upkeep};
+use ephor_policy::{ActivePolicy, Mode, Policy, PolicyKind, PolicySet, Severity, Upkeep};
 use ephor_runtime::discovery::Resource;
 use serde::{Deserialize, Serialize};
 
@@ -58,8 +58,9 @@ impl RuleKey {
         self.policy.group_and_version().0 == "kyverno.io"
     }
 
-    /// Fails unless the API server has the rule just as `expected`, where `None` is no such rule.
-    pub(crate) async fn confirm(&self, term: &Term, expected: Option<&Upkeep>) -> Result<(), Fault> {
+    /// Fails unless the API server has the rule just as `expected`, where `None` is no such rule. Gives the mode
+    /// of its policy, in which a deleted one counts as active.
+    pub(crate) async fn confirm(&self, term: &Term, expected: Option<&Upkeep>) -> Result<Mode, Fault> {
         let object: Option<Document> = term.cluster.get(&self.policy).await?;
         let options = term.process.flags().policy_options();
         let policy = object.and_then(|object| Policy::compile(object.root(), &options));
@@ -67,7 +68,8 @@ impl RuleKey {
         if policy.iter().flat_map(Policy::problems).any(|problem| problem.severity == Severity::Fault) {
             return Err(Fault::new(Outlook::Doubtful, "the policy does not compile"));
         }
-        if upkeep == expected { Ok(()) } else { Err(Fault::new(Outlook::Passing, "the policy has just changed")) }
+        let mode = policy.as_ref().map_or(Mode::Active, Policy::mode);
+        if upkeep == expected { Ok(mode) } else { Err(Fault::new(Outlook::Passing, "the policy has just changed")) }
     }
 }
 

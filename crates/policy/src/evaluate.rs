@@ -1,13 +1,13 @@
 //! The one entry point.
 
-use ephor_json::{Arena, Json};
+use ephor_json::{Arena, Document, Json};
 use ephor_lookup::trace::Tracer;
 use ephor_lookup::{Answers, Lookup};
 
 use crate::classic::with_given_objects;
 use crate::outcome::Effect;
 use crate::rule::{Body, Rule};
-use crate::{ActivePolicy, Focus, Origin, Outcome, Policy, Request, Response, RuleResult, Stage};
+use crate::{ActivePolicy, Focus, Origin, Outcome, Policy, Request, Response, RuleResult, Stage, dry_run};
 
 /// Evaluation stopped for this lookup. Add its answer, even a failure, and call [`evaluate`] again.
 #[derive(Debug, PartialEq, Eq)]
@@ -98,9 +98,10 @@ pub fn evaluate<'p>(
             continue;
         }
         reached = true;
-        let earlier = response.results.len();
+        let (earlier, before) = (response.results.len(), scene.request.object);
         scene.trace().begin(rule.name().unwrap_or_default(), rule.field(), scene.request.subject());
-        if let Some(patched) = run(active, rule, scene, &mut response)? {
+        let patched = run(active, rule, scene, &mut response)?;
+        if let Some(patched) = patched {
             scene.request = arena.alloc(scene.request.with_object(arena, patched));
         }
         let results = response.results.get_mut(earlier..).unwrap_or_default();
@@ -115,12 +116,19 @@ pub fn evaluate<'p>(
             Outcome::Skip(_) => false,
         };
         let is_last = policy.applies_one_rule && results.iter().any(applied);
+        if policy.withholds(stage) {
+            let whole = response.patched.take();
+            let change = patched.or(whole.as_ref().map(Document::root)).map(|after| [before, after]);
+            results
+                .iter_mut()
+                .for_each(|result| dry_run::withhold(result, stage, change, rule.enforcement.warn, arena));
+        }
         scene.trace().end(response.results.len());
         if is_last {
             break;
         }
     }
-    if !std::ptr::eq(scene.request, original) {
+    if !std::ptr::eq(scene.request, original) && !policy.withholds(stage) {
         response.patched = Some(scene.request.object.into());
     }
     Ok(response)

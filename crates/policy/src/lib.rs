@@ -32,9 +32,11 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+pub mod annotations;
 mod candidates;
 mod cel;
 mod classic;
+mod dry_run;
 mod evaluate;
 mod exception;
 mod generated;
@@ -56,6 +58,7 @@ mod stored;
 mod upkeep;
 mod webhook;
 
+pub use annotations::Mode;
 pub use candidates::Candidates;
 pub use classic::{Accounts, WriteVerdict, check_write};
 pub use ephor_jmespath::image::DefaultRegistry;

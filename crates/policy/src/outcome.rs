@@ -28,6 +28,8 @@ pub struct RuleResult<'p> {
     pub properties: Vec<(&'p str, String)>,
     /// The exceptions that decided this result.
     pub exceptions: Vec<&'p Exception>,
+    /// The exceptions whose images or values a CEL rule was given.
+    pub(crate) allowances: Vec<&'p Exception>,
     /// What a generate rule would create, or the one target that a mutate-existing rule would write. After an error
     /// these are only the objects that could be worked out, so the absence of another proves nothing.
     pub objects: Vec<Desired>,
@@ -91,6 +93,8 @@ pub enum SkipReason {
     Exception,
     /// The object failed before this update too.
     ExistingViolation,
+    /// The rule would have changed or generated something, which the message describes.
+    DryRun,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -121,6 +125,7 @@ impl<'p> RuleResult<'p> {
             message: message.into(),
             properties: Vec::new(),
             exceptions: Vec::new(),
+            allowances: Vec::new(),
             objects: Vec::new(),
             missing_sources: Vec::new(),
             target: None,
@@ -128,6 +133,11 @@ impl<'p> RuleResult<'p> {
             admission_only: false,
             effect: Effect::default(),
         }
+    }
+
+    /// The exceptions that exempted the object, in whole or in part.
+    pub fn exceptions_used(&self) -> impl Iterator<Item = &'p Exception> {
+        self.exceptions.iter().chain(&self.allowances).copied()
     }
 
     /// Whether the request must be refused.

@@ -3,6 +3,7 @@
 use ephor_api::classic::RuleCount;
 use ephor_json::Json;
 
+use crate::annotations::{self, Mode};
 use crate::report::Reporting;
 use crate::rule::Rule;
 use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Upkeep, Webhook, cel, classic};
@@ -18,6 +19,7 @@ pub struct Options {
 pub struct Policy {
     kind: PolicyKind,
     identity: Identity,
+    mode: Mode,
     pub(crate) options: Options,
     pub(crate) reporting: Reporting,
     pub(crate) failure_policy: FailurePolicy,
@@ -91,7 +93,25 @@ impl Policy {
             }
         };
         policy.problems.extend(compiled.err());
+        policy.heed_annotations(object);
         policy
+    }
+
+    fn heed_annotations(&mut self, object: Json<'_>) {
+        self.problems.extend(annotations::check_policy(object));
+        self.mode = Mode::of(object);
+        let (key, cause) = match self.mode {
+            Mode::Paused => {
+                // Its rules and its upkeep stay, or the background controller would take them for deleted.
+                (self.admission, self.background, self.webhooks) = (false, false, Vec::new());
+                (annotations::PAUSED, "the policy is paused, and matches nothing")
+            }
+            Mode::DryRun if self.enforces() => {
+                (annotations::DRY_RUN, "a dry run does not cover validation, so this policy still denies; use Audit")
+            }
+            _ => return,
+        };
+        self.problems.push(Problem::new(Severity::Warning, annotations::field(key), cause));
     }
 
     /// Compiles one of [`PolicyKind::NATIVE`] together with the bindings that name it.
@@ -106,6 +126,7 @@ impl Policy {
         Policy {
             kind,
             identity: Identity::of(object, kind.is_namespaced()),
+            mode: Mode::Active,
             options: options.clone(),
             reporting: Reporting::of(object),
             failure_policy: FailurePolicy::Fail,
@@ -131,6 +152,15 @@ impl Policy {
 
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Whether the rules of this stage only say what they would do.
+    pub fn withholds(&self, stage: Stage) -> bool {
+        self.mode == Mode::DryRun && matches!(stage, Stage::Mutate | Stage::MutateExisting | Stage::Generate)
     }
 
     pub fn problems(&self) -> &[Problem] {
@@ -216,7 +246,7 @@ impl Policy {
         let enabled = match request.origin {
             Origin::Admission => self.admission,
             Origin::Scan => self.background,
-            Origin::Background | Origin::CommandLine => true,
+            Origin::Background | Origin::CommandLine => self.mode != Mode::Paused,
         };
         let inside = || request.namespace == self.identity.namespace && !request.resource.is_namespace();
         enabled && (!self.kind.is_namespaced() || inside())

@@ -30,6 +30,13 @@ impl Problem {
         self.severity >= Severity::Refusal
     }
 
+    /// Whether admission refuses a write of `object` for this; `stored` is null on a create. What is stored stays open
+    /// to labels, finalizers and pausing, even if it would be refused today.
+    pub fn refuses(&self, object: Json<'_>, stored: Json<'_>) -> bool {
+        let is_new = stored.is_null() || stored.get("spec") != object.get("spec");
+        self.is_refused() && (is_new || crate::annotations::has_caused(self, object, stored))
+    }
+
     /// Whether the policy is sound, and is refused only because no controller would act on it. The command line
     /// still evaluates it.
     pub fn only_lacks_controller(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ephor_api::report::{self as api, PolicyResult, Timestamp};
 use ephor_json::Json;
 
-use crate::{Outcome, Policy, RuleResult};
+use crate::{Outcome, Policy, RuleResult, SkipReason};
 
 pub(crate) const SCAN_PROCESS: &str = "background scan";
 
@@ -43,12 +43,12 @@ impl Policy {
         self.reporting.created
     }
 
-    /// The outcome that a report shows: a violation of an unscored policy is a warning.
+    /// The outcome that a report shows: a violation of an unscored policy is a warning, and so is a withheld change.
     pub fn reported_outcome(&self, result: &RuleResult<'_>) -> api::Outcome {
         match result.outcome {
             Outcome::Pass => api::Outcome::Pass,
             Outcome::Fail if self.reporting.scored => api::Outcome::Fail,
-            Outcome::Fail => api::Outcome::Warn,
+            Outcome::Fail | Outcome::Skip(SkipReason::DryRun) => api::Outcome::Warn,
             Outcome::Error => api::Outcome::Error,
             Outcome::Skip(_) => api::Outcome::Skip,
         }

@@ -2,10 +2,11 @@
 
 use ephor_api::report::PolicyResult;
 
+use crate::annotations::DRY_RUN;
 use crate::matcher::IndexKey;
 use crate::report::SCAN_PROCESS;
 use crate::rule::{Body, Rule};
-use crate::{ActivePolicy, Policy, ResourceType, Stage};
+use crate::{ActivePolicy, Mode, Policy, ResourceType, Stage};
 
 impl Policy {
     /// Whether scans give results for objects of this type.
@@ -48,6 +49,7 @@ impl ActivePolicy {
         };
         let mut exceptions = property("exceptions").split(',').filter(|name| !name.is_empty());
         policy.kind().report_source() == result.source
+            && (property(DRY_RUN).is_empty() || policy.mode() == Mode::DryRun)
             && !named().any(|rule| policy.scans_with(rule, resource))
             && named().any(gives_it)
             && exceptions.all(|name| self.exceptions().any(|exception| exception.identity().name == name))

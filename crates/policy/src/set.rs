@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use crate::cel::Exemption;
 use crate::matcher::IndexKey;
-use crate::{Exception, Policy, Problem, Request};
+use crate::{Exception, Mode, Policy, Problem, Request};
 
 #[derive(Debug, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<ActivePolicy>>,
+    exceptions: Vec<Arc<Exception>>,
     by_plural: HashMap<Box<str>, Vec<usize>>,
     by_kind: HashMap<Box<str>, Vec<usize>>,
     /// Policies with a wildcard, which every request has to try.
@@ -45,17 +46,22 @@ impl PolicySet {
                     positions.push(position);
                 }
             }
-            set.with_upkeep.extend((!policy.upkeep.is_empty()).then_some(position));
+            set.with_upkeep.extend((!policy.upkeep.is_empty() && policy.mode() != Mode::Paused).then_some(position));
             set.policies.push(Arc::new(ActivePolicy::bind(policy, &exceptions)));
         }
-        set
+        PolicySet { exceptions, ..set }
+    }
+
+    /// All that were given, whether or not they name a policy.
+    pub fn exceptions(&self) -> &[Arc<Exception>] {
+        &self.exceptions
     }
 
     pub fn policies(&self) -> &[Arc<ActivePolicy>] {
         &self.policies
     }
 
-    /// The policies that generate objects or change existing ones.
+    /// The policies that generate objects or change existing ones, unless they are paused.
     pub fn with_upkeep(&self) -> impl Iterator<Item = &ActivePolicy> {
         self.with_upkeep.iter().filter_map(|position| self.policies.get(*position)).map(Arc::as_ref)
     }
@@ -76,7 +82,10 @@ impl ActivePolicy {
     fn bind(policy: Arc<Policy>, exceptions: &[Arc<Exception>]) -> Self {
         let (mut exemptions, mut classic_exceptions, mut unusable) = (Vec::new(), Vec::new(), Vec::new());
         for exception in exceptions.iter().filter(|exception| exception.names(&policy)) {
-            if exception.classic.is_some() {
+            if let Err(problem) = &exception.expiry {
+                unusable.push((Arc::clone(exception), vec![problem.clone()]));
+                continue;
+            } else if exception.is_classic() {
                 classic_exceptions.push(Arc::clone(exception));
                 continue;
             }

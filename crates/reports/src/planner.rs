@@ -7,7 +7,6 @@ use std::time::Duration;
 use ephor_policy::PolicySet;
 use ephor_runtime::discovery::Resource;
 use ephor_runtime::policies::Policies;
-use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -63,7 +62,6 @@ impl Planner {
         let (mut snapshot, mut periodic) = (Arc::clone(&self.plan.borrow().policies), Instant::now() + interval);
         let (mut rescan, mut settings) = (Rescan::WhatChanged, live_settings.current());
         loop {
-            let planned_at = Timestamp::now();
             let plan = self.replan(&snapshot, rescan).await;
             rescan = tokio::select! {
                 changed = self.policies.changed() => {
@@ -76,11 +74,10 @@ impl Planner {
                     periodic = Instant::now() + interval;
                     Rescan::Everything
                 }
-                () = next_expiry(Arc::clone(&snapshot), planned_at) => Rescan::Everything,
                 never = search_for_types(&controller), if plan.awaits_other_types => match never {},
             };
             let before = std::mem::replace(&mut settings, live_settings.current());
-            if before != settings || first_expiry(&snapshot, planned_at).is_some_and(|time| time <= Timestamp::now()) {
+            if before != settings {
                 rescan = Rescan::Everything;
             }
         }
@@ -123,16 +120,4 @@ async fn settled(policies: &mut Policies, mut snapshot: Arc<PolicySet>) -> Arc<P
         snapshot = next;
     }
     snapshot
-}
-
-fn first_expiry(snapshot: &PolicySet, after: Timestamp) -> Option<Timestamp> {
-    let exceptions = snapshot.policies().iter().flat_map(|active| active.exceptions());
-    exceptions.filter_map(|exception| exception.expires_at()).filter(|expiry| *expiry > after).min()
-}
-
-async fn next_expiry(snapshot: Arc<PolicySet>, after: Timestamp) {
-    match first_expiry(&snapshot, after) {
-        Some(expiry) => sleep(Timestamp::now().duration_until(expiry).try_into().unwrap_or_default()).await,
-        None => std::future::pending().await,
-    }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ephor_api::cel::DeletionPropagation;
 use ephor_json::Json;
+pub use ephor_policy::annotations::APPROVAL;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::Client;
 use kube::api::{DeleteParams, Preconditions, PropagationPolicy};
@@ -15,8 +16,6 @@ use crate::events::{Event, Reason, Reference};
 use crate::lookups::ESCAPED;
 use crate::metrics::Metric;
 
-/// The annotation on a policy that releases a run that is held.
-pub const APPROVAL: &str = "ephor.dev/approve-deletions";
 /// The type of the status condition that is false while a run is held.
 pub const WITHIN_LIMIT: &str = "DeletionsWithinLimit";
 

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ephor_policy::{Outcome, Policy, Request, Response, RuleResult, SkipReason};
+use ephor_policy::{Exception, Outcome, Policy, Request, Response, RuleResult, SkipReason};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
 use kube::api::{Patch, PatchParams, PostParams};
@@ -69,6 +69,9 @@ pub enum Reason {
     Error,
     /// What a policy would have done.
     DryRun,
+    /// An exception is about to end.
+    Expiring,
+    Expired,
 }
 
 /// What became of the object that a policy judged.
@@ -117,7 +120,8 @@ impl Events {
         let exempted = response.policy.kind().is_classic()
             && response.results.iter().any(|result| is_exempted(&result))
             && self.wants(Reason::Skipped, "Resource Passed");
-        if !violated && !applied && !exempted {
+        let is_withheld = |result: &&RuleResult<'_>| result.outcome == Outcome::Skip(SkipReason::DryRun);
+        if !violated && !applied && !exempted && !response.results.iter().any(|result| is_withheld(&result)) {
             return;
         }
         let (policy, resource) = (Reference::to_policy(response.policy), Reference::to_subject(request));
@@ -128,6 +132,9 @@ impl Events {
         };
         if applied {
             on_policy(Reason::Applied, success, format!("{title}{done}"));
+        }
+        for result in response.results.iter().filter(is_withheld) {
+            on_policy(Reason::DryRun, "None", format!("{title}: {}", without_secret_data(request, &result.message)));
         }
         for result in response.results.iter().filter(|result| exempted && is_exempted(result)) {
             self.exempted(response.policy, result, &resource);
@@ -163,13 +170,10 @@ impl Events {
             self.emit(Event { regarding, related, reason, action: "Resource Passed", note });
         };
         let mut keys = Vec::new();
-        for ephor_policy::Identity { name, namespace, key, uid } in
-            result.exceptions.iter().map(|it| it.identity().clone())
-        {
-            let (api_version, kind) = ("kyverno.io/v2".into(), "PolicyException".into());
+        for exception in &result.exceptions {
             let from = format!("policy rule {}/{}", policy.identity().key, result.rule);
-            skipped(Reference { api_version, kind, namespace, name, uid }, from);
-            keys.push(key);
+            skipped(Reference::to_exception(exception), from);
+            keys.push(exception.identity().key.as_str());
         }
         skipped(
             Reference::to_policy(policy),
@@ -207,6 +211,8 @@ impl Reason {
             Reason::Skipped => "PolicySkipped",
             Reason::Error => "PolicyError",
             Reason::DryRun => "PolicyDryRun",
+            Reason::Expiring => "PolicyExceptionExpiring",
+            Reason::Expired => "PolicyExceptionExpired",
         }
     }
 }
@@ -222,6 +228,12 @@ impl Reference {
             name: identity.name,
             uid: identity.uid,
         }
+    }
+
+    pub fn to_exception(exception: &Exception) -> Self {
+        let ephor_policy::Identity { name, namespace, uid, .. } = exception.identity().clone();
+        let api_version = if exception.is_classic() { "kyverno.io/v2" } else { "policies.kyverno.io/v1beta1" };
+        Reference { api_version: api_version.into(), kind: "PolicyException".into(), namespace, name, uid }
     }
 
     /// For a subresource, the parent.

@@ -1,4 +1,6 @@
 //! The policy store: every policy and exception in the cluster, compiled once and published as one snapshot.
+//!
+//! An exception that expires leaves the snapshot, so every controller follows its end as it follows a deletion.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +9,7 @@ use ephor_json::Json;
 use ephor_policy::{Exception, Options, Policy, PolicyKind, PolicySet, Problem};
 use futures::FutureExt;
 use futures::future::{join_all, select_all};
+use jiff::Timestamp;
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -16,6 +19,8 @@ use crate::{Gate, Mirror, Process, metrics};
 
 /// The least time between snapshots. A lone change does not wait: the next object that is applied may depend on it.
 const BURST: Duration = Duration::from_millis(20);
+/// A timer does not follow the wall clock when that is set.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// The kinds of exception that are read: group, stored version, and whether an unset `--exceptionNamespace` means all.
 const EXCEPTION_KINDS: [(&str, &str, bool); 2] =
@@ -194,14 +199,17 @@ async fn publish(
                 })
             });
         }
+        let now = Timestamp::now();
+        let is_current = |one: &&StoredException| !one.exception.as_ref().is_some_and(|it| it.has_ended(now));
         for kind in &exception_kinds {
             kind.read(|all| {
-                all.values().for_each(|one| {
+                all.values().filter(is_current).for_each(|one| {
                     exceptions.extend(one.exception.clone());
                     contents.push(one.inputs);
                 })
             });
         }
+        let next_end = exceptions.iter().filter_map(|exception| exception.expires_at()).min();
         if published.as_ref() != Some(&contents) {
             tracing::debug!(policies = policies.len(), exceptions = exceptions.len(), "new snapshot");
             let snapshot = Arc::new(PolicySet::new(policies, exceptions));
@@ -219,7 +227,9 @@ async fn publish(
         drop(gate.take());
         tokio::time::sleep(BURST).await;
         let changes = kinds.iter_mut().map(|kind| kind.changed().boxed());
-        select_all(changes.chain(exception_kinds.iter_mut().map(|kind| kind.changed().boxed()))).await;
+        let changes = changes.chain(exception_kinds.iter_mut().map(|kind| kind.changed().boxed()));
+        let wait = next_end.map(|end| Duration::try_from(Timestamp::now().duration_until(end)).unwrap_or_default());
+        select_all(changes.chain(wait.map(|wait| tokio::time::sleep(wait.min(LONGEST_WAIT)).boxed()))).await;
     }
 }
 

@@ -1,6 +1,7 @@
-//! What only the leader does: certificates, webhook configurations and policy status.
+//! What only the leader does: certificates, webhook configurations, policy status and notices of expiry.
 
 mod catalog;
+mod expiry;
 mod permissions;
 mod registration;
 mod status;
@@ -41,6 +42,7 @@ impl Leader {
             never = self.certificates.renew() => never,
             never = registration::run(self.clone(), announcer) => never,
             never = status::run(self.clone(), registered) => never,
+            never = expiry::run(self.clone()) => never,
             never = self.lookups.keep_global_status(&self.process, self.settings.clone()) => never,
         }
     }

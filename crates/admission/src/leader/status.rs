@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_json::{Document, Json};
-use ephor_policy::{Policy, Problem, Severity};
+use ephor_policy::{Mode, Policy, Problem, Severity};
 use ephor_runtime::Causes;
 use ephor_runtime::background::Bulletin;
 use ephor_runtime::deletion::WITHIN_LIMIT;
@@ -96,6 +96,7 @@ impl Tracked {
             return Ok(());
         }
         let mut conditions = conditions(&stored.policy, registered, &self.missing);
+        conditions.extend(mode_condition(&stored.policy));
         let identity = stored.policy.identity();
         let key = Bulletin::key(stored.policy.kind().name(), &identity.namespace, &identity.name);
         let hold = leader.bulletin.read(|all| all.values().find_map(|bulletin| bulletin.held.get(&key).cloned()));
@@ -141,6 +142,15 @@ fn conditions(policy: &Policy, registered: bool, missing: &[String]) -> Vec<Cond
     let broken = faults.map(|faults| condition("Compiled", false, &faults));
     let reporting = condition(REPORTING, missing.is_empty(), &reporting);
     [policy.runs_at_admission().then_some(webhook), Some(reporting), broken].into_iter().flatten().collect()
+}
+
+fn mode_condition(policy: &Policy) -> Option<Condition> {
+    let (kind, message) = match policy.mode() {
+        Mode::Active => return None,
+        Mode::DryRun => ("DryRun", "Policy reports what it would change or generate, and writes nothing."),
+        Mode::Paused => ("Paused", "Policy matches nothing until it is resumed."),
+    };
+    Some(Condition { kind, holds: true, message: message.into() })
 }
 
 /// The status that these conditions make, unless the policy has it already.

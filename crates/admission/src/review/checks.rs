@@ -22,10 +22,10 @@ impl Reviewer {
                 judge(policy.as_ref().map_or(&[], Policy::problems), request)
             }
         };
-        if check == Check::Exception
-            && let Some(why) = self.process.flags().exception_ignored(request.resource.group, request.namespace)
-        {
-            verdict.warn(why);
+        if check == Check::Exception {
+            let ignored = self.process.flags().exception_ignored(request.resource.group, request.namespace);
+            let ending = block_in_place(|| Exception::compile(request.object)?.notice(jiff::Timestamp::now()));
+            ignored.into_iter().chain(ending.as_deref()).for_each(|warning| verdict.warn(warning));
         }
         verdict
     }
@@ -56,10 +56,8 @@ impl Reviewer {
 
 /// As in Kyverno, each reason for a refusal is a warning too.
 fn judge(problems: &[Problem], request: &Request<'_>) -> Verdict {
-    // What is stored must stay open to labels, finalizers and deletion, even if it would be refused today.
-    let (object, stored) = (request.object, request.old_object);
-    let is_new = stored.is_null() || stored.get("spec") != object.get("spec");
-    let refusals: Vec<&Problem> = problems.iter().filter(|problem| is_new && problem.is_refused()).collect();
+    let refusals: Vec<&Problem> =
+        problems.iter().filter(|problem| problem.refuses(request.object, request.old_object)).collect();
     let mut verdict = if refusals.is_empty() { Verdict::default() } else { Verdict::denial(Problem::join(refusals)) };
     problems.iter().for_each(|problem| verdict.warn(&problem.to_string()));
     verdict

@@ -154,6 +154,7 @@ impl Reviewer {
             Stage::Mutate => Box::pin(stages::mutate(&mut inquiry, &selected, &request, classic)).await,
             _ => stages::validate(&mut inquiry, &selected, &request, classic).await,
         };
+        stages::warn_of_expiry(&mut verdict, &responses, inquiry.answers().now());
         // A dry run leaves no trace but in metrics.
         if request.dry_run {
             return Ok(verdict);

@@ -41,7 +41,10 @@ impl Reports {
         let mut results = Vec::new();
         for Response { policy, results: all, .. } in responses {
             // Every later write, and every reinvocation, would otherwise report over the change that a rule once made.
-            let is_idle = |outcome| stage == Stage::Mutate && outcome == Outcome::Skip(SkipReason::Conditions);
+            // What a dry run would have changed, on the other hand, is outdated by an update that needs no change.
+            let outdates = policy.withholds(stage) && request.operation == Operation::Update;
+            let is_idle =
+                |outcome| stage == Stage::Mutate && !outdates && outcome == Outcome::Skip(SkipReason::Conditions);
             let unscanned = all.iter().filter(|result| result.admission_only && !is_idle(result.outcome));
             results.extend(unscanned.filter_map(|result| self.flags.reporting.entry(request, stage, policy, result)));
         }

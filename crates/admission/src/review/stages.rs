@@ -1,5 +1,7 @@
 //! Runs a webhook's policies on a request, and words the verdict as Kyverno does for their family.
 
+use std::collections::BTreeSet;
+
 use ephor_json::{Arena, Document};
 use ephor_policy::{ActivePolicy, Operation, Outcome, Request, Response, RuleResult, Stage, diff};
 use ephor_runtime::lookups::Inquiry;
@@ -71,6 +73,13 @@ pub(super) async fn mutate<'p>(
         verdict.patch = patch.as_array().is_some_and(|operations| !operations.is_empty()).then(|| patch.to_string());
     }
     (verdict, responses)
+}
+
+/// Tells the requester of the exceptions that the request relies on and that end soon.
+pub(super) fn warn_of_expiry(verdict: &mut Verdict, responses: &[Response<'_>], now: jiff::Timestamp) {
+    let used = results(responses).flat_map(|(_, result)| result.exceptions_used());
+    let notices: BTreeSet<String> = used.filter_map(|exception| exception.notice(now)).collect();
+    notices.iter().for_each(|notice| verdict.warn(&format!("this request relies on an exception: {notice}")));
 }
 
 fn mutation_denial(request: &Request<'_>, responses: &[Response<'_>], classic: bool) -> String {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ephor_json::Document;
-use ephor_policy::Upkeep;
+use ephor_policy::{Mode, Upkeep};
 
 use super::marks;
 use super::plan::{Fate, Reason, fate};
@@ -91,7 +91,9 @@ async fn find(job: Job<'_>, address: &Address) -> Result<Option<Document>, Fault
 }
 
 async fn confirm(job: Job<'_>, grounds: &Grounds<'_>) -> Result<(), Fault> {
-    grounds.key.confirm(job.term, grounds.upkeep).await?;
+    if grounds.key.confirm(job.term, grounds.upkeep).await? != Mode::Active {
+        return Err(Fault::new(Outlook::Passing, "the policy is paused or a dry run"));
+    }
     let Some(cached) = grounds.namespace else { return Ok(()) };
     let address = Address::new(["v1", "Namespace", "", cached.root().text_at(&["metadata", "name"])]);
     match job.term.cluster.get(&address).await?.and_then(|live| version(live.root())) == version(cached.root()) {

@@ -2,7 +2,8 @@
 
 use ephor_api::cel::DeletionPropagation;
 use ephor_json::{Document, Json};
-use ephor_policy::{PolicyKind, Schedule};
+use ephor_policy::annotations::{DRY_RUN, PAUSED};
+use ephor_policy::{Mode, PolicyKind, Schedule};
 use ephor_runtime::deletion::{APPROVAL, WITHIN_LIMIT};
 use ephor_runtime::policies::digest;
 use jiff::Timestamp;
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 
 use super::run::Outcome;
 
-const DRY_RUN: &str = "ephor.dev/dry-run";
 const RECONCILE: &str = "kyverno.io/reconcile";
 /// Its message is the value of [`RECONCILE`] that has been acted on.
 const RECONCILED: &str = "Reconciled";
@@ -26,7 +26,7 @@ pub(super) struct Stored {
 /// A digest of all that decides what a policy deletes, and when.
 pub(super) fn instructions(object: Json<'_>) -> u64 {
     let annotation = |key| object.at(&["metadata", "annotations", key]);
-    let parts = [DRY_RUN, RECONCILE, APPROVAL].map(annotation).into_iter();
+    let parts = [DRY_RUN, PAUSED, RECONCILE, APPROVAL].map(annotation).into_iter();
     let parts = parts.chain([object.at(&["metadata", "uid"]), object.get("spec")]);
     digest(Json::Array(&parts.map(Option::unwrap_or_default).collect::<Vec<_>>()))
 }
@@ -50,7 +50,7 @@ impl Stored {
 
     /// Only `false` turns it off, so that a typing error deletes nothing.
     pub(super) fn is_dry_run(&self) -> bool {
-        self.object().at(&["metadata", "annotations", DRY_RUN]).is_some_and(|value| value != Json::Str("false"))
+        Mode::of(self.object()) == Mode::DryRun
     }
 
     pub(super) fn approval(&self) -> &str {
@@ -64,7 +64,7 @@ impl Stored {
     /// When the next run is due, which may be long ago. Runs that were missed make one.
     pub(super) fn due(&self) -> Option<Timestamp> {
         // A policy that is waiting for its finalizers has been told to stop.
-        if !self.metadata("deletionTimestamp").is_empty() {
+        if !self.metadata("deletionTimestamp").is_empty() || Mode::of(self.object()) == Mode::Paused {
             return None;
         }
         let handled = self.condition(RECONCILED).map_or("", |condition| condition.text_at(&["message"]));
@@ -185,6 +185,14 @@ mod tests {
             let meanwhile = policy(kind, json!({RECONCILE: "b"}), Value::Null);
             let status = meanwhile.status_after(&asked, at("08:40:00"), &Outcome::Done).unwrap();
             assert_eq!(policy(kind, json!({RECONCILE: "b"}), status).due(), Some(Timestamp::UNIX_EPOCH));
+        }
+    }
+
+    #[test]
+    fn a_paused_policy_is_never_due() {
+        for kind in KINDS {
+            assert_eq!(policy(kind, json!({PAUSED: "true", RECONCILE: "a"}), Value::Null).due(), None);
+            assert_eq!(policy(kind, json!({PAUSED: "false"}), Value::Null).due(), Some(at("09:00:00")));
         }
     }
 

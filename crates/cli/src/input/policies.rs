@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Error, Result};
 use ephor_api::{cel, classic};
 use ephor_json::{Arena, Json};
-use ephor_policy::{ActivePolicy, Exception, Options, Policy, PolicyKind, PolicySet, Problem, Severity};
+use ephor_policy::annotations::PAUSED;
+use ephor_policy::{ActivePolicy, Exception, Mode, Options, Policy, PolicyKind, PolicySet, Problem, Severity};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 
@@ -188,6 +189,9 @@ impl Loader {
             let refusals = doubts.into_iter().filter(|problem| problem.is_refused());
             let refused = |problem| format!("{}; a cluster would refuse this policy", describe(manifest, [problem]));
             self.warnings.extend(refusals.map(refused));
+            if policy.mode() == Mode::Paused {
+                self.warnings.push(format!("{} is paused by {PAUSED}, and matches nothing", policy.identity().key));
+            }
             let mode = manifest.json().text_at(&["spec", "evaluation", "mode"]);
             let form = if family == Family::Validating { Form::of_mode(mode) } else { Form::Resource };
             self.policies.push((Arc::new(policy), family, form));
@@ -226,6 +230,7 @@ impl Loader {
         }
         self.warnings
             .extend(doubts.into_iter().filter(|doubt| doubt.is_refused()).map(|doubt| describe(&manifest, [doubt])));
+        self.warnings.extend(exception.notice(jiff::Timestamp::now()));
         self.exceptions.push((Arc::new(exception), manifest));
         Ok(())
     }

@@ -61,9 +61,7 @@ impl<'p> Matched<'p> {
         'p: 'a,
     {
         let mut matched = Matched::default();
-        let current =
-            |exemption: &&Exemption| exemption.exception.expires_at().is_none_or(|end| scene.answers.now() < end);
-        for exemption in exemptions.iter().filter(current) {
+        for exemption in exemptions.iter().filter(|exemption| !exemption.exception.has_ended(scene.answers.now())) {
             let mut evaluation = Evaluation::new(scene.arena, scene.answers, &exemption.variables, inputs);
             let key = &exemption.exception.identity().key;
             match Halt::split(scene.trace().exception(key, || exemption.conditions.hold(&mut evaluation)))? {

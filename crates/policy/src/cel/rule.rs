@@ -15,6 +15,7 @@ use super::validation::Validation;
 use crate::evaluate::{Halt, Scene};
 use crate::{
     ActivePolicy, FailurePolicy, Needed, Origin, Outcome, Policy, Problem, Request, Response, RuleResult, SkipReason,
+    Stage,
 };
 
 #[derive(Debug)]
@@ -69,7 +70,7 @@ impl CelRule {
         result.variant = self.variant;
         if let Action::Mutate(_) = self.action {
             match result.objects.pop() {
-                Some(_) if scene.request.origin == Origin::Scan => {
+                Some(_) if scene.request.origin == Origin::Scan && !active.policy().withholds(Stage::Mutate) => {
                     (result.outcome, result.message) = (Outcome::Fail, "mutation is not applied".into());
                 }
                 patched => response.patched = patched.map(|patched| patched.object),
@@ -110,6 +111,7 @@ impl CelRule {
             let Some(mut result) = self.judge(active, inputs, &stream, scene)? else { continue };
             // A test compares a target with what it expects even if nothing has to be written.
             if scene.request.origin == Origin::CommandLine
+                && !active.policy().withholds(Stage::MutateExisting)
                 && result.objects.is_empty()
                 && result.outcome == Outcome::Pass
             {
@@ -149,16 +151,20 @@ impl CelRule {
         let violated = |result: &Option<RuleResult<'_>>| {
             result.as_ref().is_some_and(|result| matches!(result.outcome, Outcome::Fail | Outcome::Error))
         };
+        let allowed = |result: RuleResult<'p>| match result.outcome {
+            Outcome::Pass => RuleResult { allowances: matched.exceptions().to_vec(), ..result },
+            _ => result,
+        };
         let result = self.run_with(first, policy, inputs, stream, scene)?;
         if violated(&result) {
             for allowance in others {
                 let other = self.run_with(allowance, policy, inputs, stream, scene)?;
                 if !violated(&other) {
-                    return Ok(other);
+                    return Ok(other.map(allowed));
                 }
             }
         }
-        Ok(result)
+        Ok(result.map(allowed))
     }
 
     fn exempt<'p>(&self, active: &'p ActivePolicy, matched: &Matched<'p>) -> Option<RuleResult<'p>> {

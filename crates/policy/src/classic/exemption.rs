@@ -68,6 +68,7 @@ pub(super) fn matching<'p: 'a, 'a>(
     let (mut found, impaired) = (Vec::new(), scope.run.impaired.get());
     for exception in &active.classic_exceptions {
         if let Some(classic) = &exception.classic
+            && !exception.has_ended(scope.run.scene.answers.now())
             && Halt::split(scope.trace().exception(&exception.identity().key, || classic.applies(scope)))? == Ok(true)
         {
             found.push(&**exception);

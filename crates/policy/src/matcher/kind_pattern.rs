@@ -15,7 +15,7 @@ pub struct KindPattern {
 
 impl KindPattern {
     /// An entry with too many parts gets four empty globs, which match nothing.
-    pub(crate) fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let mut parts: Vec<&str> = text.split('/').collect();
         let last = parts.pop().unwrap_or_default();
         parts.extend(last.split('.'));
@@ -40,7 +40,7 @@ impl KindPattern {
         self.matches_type(resource) && (self.subresource.matches(subresource) || ephemeral())
     }
 
-    pub(crate) fn matches_type(&self, resource: ResourceType<'_>) -> bool {
+    pub fn matches_type(&self, resource: ResourceType<'_>) -> bool {
         self.kind.matches(resource.kind) && self.group.matches(resource.group) && self.version.matches(resource.version)
     }
 }

@@ -137,6 +137,16 @@ pub(super) fn trusts(bundle: &[u8], presented: &[CertificateDer<'_>], name: &str
     verifier.is_ok_and(|verifier| verifier.verify_server_cert(leaf, intermediates, &name, &[], time).is_ok())
 }
 
+/// Whether a client that trusts `bundle` would accept the PEM chain `served` from the server `name` at `time`.
+pub fn is_trusted(bundle: &[u8], served: &[u8], name: &str, time: Timestamp) -> bool {
+    trusts(bundle, &chain(served), name, time)
+}
+
+/// When each certificate in this PEM ends.
+pub fn ends(pem: &[u8]) -> Vec<Timestamp> {
+    chain(pem).iter().filter_map(|certificate| Timestamp::from_second(expiry(certificate)).ok()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

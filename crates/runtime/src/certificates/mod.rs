@@ -25,6 +25,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::for_metrics::MetricsTlsFlags;
 pub(crate) use self::issue::chain;
 use self::issue::{Algorithm, Pair, SERVING_LIFE, expiry, trusts};
+pub use self::issue::{ends, is_trusted};
 use crate::metrics::Metric;
 use crate::watch::Source;
 use crate::webhooks::{EndpointFlags, Published};

@@ -103,6 +103,7 @@ impl Inquiry {
         }
         let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
         let span = traces::policy(policy.policy(), request);
+        let writes = if policy.policy().withholds(stage) { Writes::DryRun } else { self.writes };
         let mut response = loop {
             let mut outcome = self.attempt(light_steps, policy, stage, request);
             if self.answers.ran_out_of_steps() {
@@ -117,7 +118,7 @@ impl Inquiry {
             }
             match outcome {
                 Ok(response) => break response,
-                Err(needed) => self.fetch(needed).instrument(span.clone()).await,
+                Err(needed) => self.fetch(needed, writes).instrument(span.clone()).await,
             }
         };
         redact::mask_secrets_read(&self.answers, &mut response);
@@ -131,7 +132,7 @@ impl Inquiry {
         loop {
             match decide(&self.answers) {
                 Ok(decision) => return decision,
-                Err(needed) => self.fetch(needed).await,
+                Err(needed) => self.fetch(needed, self.writes).await,
             }
         }
     }
@@ -149,7 +150,7 @@ impl Inquiry {
         evaluate(policy, stage, &request, &self.answers, &self.scratch)
     }
 
-    async fn fetch(&mut self, Needed(lookup): Needed) {
+    async fn fetch(&mut self, Needed(lookup): Needed, writes: Writes) {
         let sources = &self.lookups.0;
         if let Some(known) = sources.at_hand(&lookup) {
             return self.answers.insert(*lookup, Ok(known));
@@ -162,7 +163,7 @@ impl Inquiry {
         let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
         // Boxed, so that a request without lookups does not carry this future's size.
         let answer = if Instant::now() < self.deadline {
-            Box::pin(timeout_at(deadline, sources.fetch(&lookup, self.writes))).await.unwrap_or_else(|_| Err(late()))
+            Box::pin(timeout_at(deadline, sources.fetch(&lookup, writes))).await.unwrap_or_else(|_| Err(late()))
         } else {
             Err(late())
         };

@@ -79,6 +79,10 @@ static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
     ]
 });
 
+static EXCEPTION_USES: LazyLock<Metric> = LazyLock::new(|| {
+    Metric::counter("ephor_exception_uses_total", "Results in which an exception exempted something.", &["exception"])
+});
+
 /// `time` is the policy's, which its rules share equally.
 pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response<'_>, time: Duration) {
     let Response { policy, results, .. } = response;
@@ -86,6 +90,9 @@ pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response
         return;
     }
     let Some(time) = u32::try_from(results.len()).ok().and_then(|count| time.checked_div(count)) else { return };
+    for exception in results.iter().flat_map(|result| result.exceptions_used()) {
+        EXCEPTION_USES.add(&[&exception.identity().key], 1.0);
+    }
     let [classic, validating, mutating, generating] = &*RESULTS;
     let (kind, namespace, operation) = (request.resource.kind, request.namespace, operation_label(request.operation));
     let cause = if request.origin == Origin::Admission { "admission_request" } else { "background_scan" };
@@ -117,11 +124,15 @@ pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response
     }
 }
 
-/// Drops the series of deleted policies, which would otherwise use up the limit on series.
+/// Drops the series of deleted policies and exceptions, which would otherwise use up the limit on series.
 pub(crate) fn forget_all_but(policies: &PolicySet) {
     let names: HashSet<&str> =
         policies.policies().iter().map(|active| active.policy().identity().name.as_str()).collect();
     RESULTS.iter().flatten().for_each(|metric| metric.retain("policy_name", |name| names.contains(name)));
+    let keys: HashSet<&str> = policies.exceptions().iter().map(|exception| &*exception.identity().key).collect();
+    EXCEPTION_USES.retain("exception", |key| keys.contains(key));
+    // An exception that nothing uses shows as zero.
+    keys.into_iter().for_each(|key| EXCEPTION_USES.add(&[key], 0.0));
 }
 
 /// A classic policy's `policy_name`, `policy_namespace`, `policy_validation_mode`, `policy_background_mode` and

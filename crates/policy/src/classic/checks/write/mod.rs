@@ -34,7 +34,7 @@ pub struct WriteVerdict {
 /// Judges a create or an update of a policy, an exception or a GlobalContextEntry of `kyverno.io`; `None` for any other
 /// object. `stored` is null on a create. As with [`evaluate`](crate::evaluate), answer what is [`Needed`] and call again.
 ///
-/// An update that leaves the spec alone is never refused, so that a stored object stays open to labels and finalizers.
+/// An update that leaves the spec alone is refused only for an annotation that it sets: see [`Problem::refuses`].
 pub fn check_write(
     object: Json<'_>,
     stored: Json<'_>,
@@ -64,7 +64,7 @@ pub fn check_write(
             Err(problem) => found.0.push(problem),
         }
     }
-    Ok(Some(verdict(kind, &found.0, is_new)))
+    Ok(Some(verdict(kind, &found.0, object, stored)))
 }
 
 /// A spec that cannot be read is passed over, since compiling it says why.
@@ -90,14 +90,14 @@ fn against_cluster(
     rights::check_policy(found, &spec, &namespace, accounts, severity, cluster)
 }
 
-fn verdict(kind: &str, problems: &[Problem], is_new: bool) -> WriteVerdict {
+fn verdict(kind: &str, problems: &[Problem], object: Json<'_>, stored: Json<'_>) -> WriteVerdict {
     let deprecation = successor(kind).map(|successor| {
         format!(
             "{kind} (kyverno.io) is deprecated and will be removed in a future release; migrate to {successor} \
              (policies.kyverno.io), see https://kyverno.io/docs/guides/migration-to-cel/"
         )
     });
-    let (refusals, others): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| is_new && problem.is_refused());
+    let (refusals, others): (Vec<_>, Vec<_>) = problems.iter().partition(|problem| problem.refuses(object, stored));
     let mut warnings = Vec::from_iter(deprecation.filter(|_| refusals.is_empty()));
     for problem in others {
         // Scripts look for Kyverno's warnings from their first word.
