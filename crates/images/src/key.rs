@@ -71,12 +71,13 @@ impl Key {
         self.verify_by(algorithm, message, signature)
     }
 
-    /// With SHA-256, or with the hash of the curve's size, which newer signers choose.
+    /// With SHA-256, or as newer signers and some key services choose: the hash of the curve's size, or RSA with PSS.
     pub(crate) fn verify_usual(&self, message: &[u8], signature: &[u8]) -> Result<()> {
         self.verify(Hash::Sha256, message, signature).or_else(|error| match self.kind {
             Kind::P384 => self.verify(Hash::Sha384, message, signature),
             Kind::P521 => self.verify(Hash::Sha512, message, signature),
-            _ => Err(error),
+            Kind::Rsa => self.verify_named("PS256", message, signature),
+            Kind::P256 | Kind::Ed25519 => Err(error),
         })
     }
 

@@ -8,6 +8,7 @@
 
 mod cache;
 mod certificate;
+mod cloud;
 mod cosign;
 mod key;
 mod notary;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION, RETRY_AFTER};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{Method, StatusCode};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -19,6 +19,8 @@ const PAUSES: [Duration; 3] = [Duration::from_millis(100), Duration::from_millis
 /// No webhook could wait for longer, and its caller is better served by the reason.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A metadata service is on the node, or else there is none and nothing answers.
+const METADATA_PATIENCE: Duration = Duration::from_secs(2);
 const USUAL_BYTES: usize = 4 << 20;
 
 /// Sends one request to an absolute URI. It follows no redirect, so that it sees, and may refuse, every address.
@@ -36,7 +38,12 @@ pub struct Limits {
     pub max_bytes: usize,
     /// The server's certificate is not verified.
     pub insecure: bool,
+    /// The request is for the process's own cloud identity, so it may go to a metadata service. No policy, image or
+    /// registry has a say in its address.
+    pub own_identity: bool,
 }
+
+type Sent = Result<http::Response<Bytes>, String>;
 
 #[derive(Clone)]
 pub(crate) struct Web(Arc<dyn Transport>);
@@ -95,6 +102,12 @@ impl Web {
         self.send(request).await?.success()
     }
 
+    /// One request for the process's own cloud identity. It follows no redirect.
+    pub(crate) async fn for_identity(&self, request: http::Request<Bytes>) -> Sent {
+        let patience = if request.uri().scheme_str() == Some("http") { METADATA_PATIENCE } else { PATIENCE };
+        self.within(patience, request, Limits { max_bytes: USUAL_BYTES, insecure: false, own_identity: true }).await
+    }
+
     async fn with_retries(&self, request: &Request) -> Result<Reply> {
         let mut was_cut_off = false;
         for pause in PAUSES {
@@ -119,14 +132,15 @@ impl Web {
     }
 
     async fn once(&self, request: &Request) -> Result<Reply> {
-        let Request { method, url, headers, body, limits } = request;
-        let built = http::Request::builder().method(method).uri(url.as_str()).header("user-agent", "ephor");
-        let built = headers.iter().fold(built, |built, (name, value)| built.header(name, value));
-        let built = built.body(body.clone()).map_err(|error| request.failed(error))?;
-        let sent = tokio::time::timeout(PATIENCE, self.0.send(built, *limits)).await;
-        let sent = sent.map_err(|_| request.failed(format_args!("no reply within {}s", PATIENCE.as_secs())))?;
+        let sent = self.within(PATIENCE, request.to_http()?, request.limits).await;
         let (head, body) = sent.map_err(|cause| request.failed(cause))?.into_parts();
-        Ok(Reply { method: method.clone(), url: url.clone(), status: head.status, headers: head.headers, body })
+        let (method, url) = (request.method.clone(), request.url.clone());
+        Ok(Reply { method, url, status: head.status, headers: head.headers, body })
+    }
+
+    async fn within(&self, patience: Duration, request: http::Request<Bytes>, limits: Limits) -> Sent {
+        let sent = tokio::time::timeout(patience, self.0.send(request, limits)).await;
+        sent.map_err(|_| format!("no reply within {}s", patience.as_secs()))?
     }
 }
 
@@ -134,7 +148,7 @@ impl Request {
     pub(crate) fn get(url: &str) -> Result<Self> {
         let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = parsed.ok_or_else(|| Error::Unavailable(format!("{:?} is no http or https URL", clip(url))))?;
-        let limits = Limits { max_bytes: USUAL_BYTES, insecure: false };
+        let limits = Limits { max_bytes: USUAL_BYTES, insecure: false, own_identity: false };
         Ok(Request { method: Method::GET, url, headers: Vec::new(), body: Bytes::new(), limits })
     }
 
@@ -151,6 +165,14 @@ impl Request {
     pub(crate) fn header(mut self, name: HeaderName, value: impl Into<String>) -> Self {
         self.headers.push((name, value.into()));
         self
+    }
+
+    pub(crate) fn to_http(&self) -> Result<http::Request<Bytes>> {
+        let head = http::Request::builder().method(&self.method).uri(self.url.as_str());
+        let head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+        let mut request = head.body(self.body.clone()).map_err(|error| self.failed(error))?;
+        request.headers_mut().insert(USER_AGENT, http::HeaderValue::from_static("ephor"));
+        Ok(request)
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {

@@ -40,7 +40,7 @@ impl<'a> Verifier<'a> {
         let authority = |pem: &str| (!pem.is_empty()).then(|| Authority::from_pem(pem)).transpose();
         let (signer, hash, authority, keyless) = match &attestor.signer {
             Signer::Key { pem, hash } => (Expected::Key(Key::from_pem(pem)?), *hash, None, None),
-            Signer::Kms { uri, .. } => return Err(format!("the key {uri} is in a KMS, which is not supported").into()),
+            Signer::Kms { uri, hash } => (Expected::Key(images.registries.clouds.key(uri).await?), *hash, None, None),
             Signer::Certificate { certificate, chain, hash } => {
                 let own = (!certificate.is_empty()).then(|| Certificate::all_in(certificate)).transpose()?;
                 let signer = match (own.into_iter().flatten().next(), chain.is_empty()) {

@@ -16,7 +16,7 @@ use super::Registries;
 use crate::reference::{DOCKER_HUB, Reference};
 use crate::{Environment, Error, Login, Result, read_base64, text_at};
 
-pub(super) enum Credential {
+pub(crate) enum Credential {
     Anonymous,
     Password {
         user: String,
@@ -42,24 +42,18 @@ impl<'a> Source<'a> {
     }
 
     pub(super) async fn credentials(&self, registries: &Registries, image: &Reference) -> Result<Vec<Credential>> {
-        let environment = &registries.environment;
         Ok(match self {
             // Whoever writes a Secret must not choose a program to run, so its helpers are not read.
             Source::Secret(text) => listed(&read_config("a pull Secret", text)?, image),
-            Source::Provider(Provider::Default) => from_docker(environment, image).await?,
-            Source::Provider(Provider::Github) => {
-                let token = environment.get("GITHUB_TOKEN").filter(|_| image.registry == "ghcr.io");
-                let user = environment.get("GITHUB_ACTOR").map_or("unset", String::as_str);
-                token.map(|token| Credential::new(user, token)).into_iter().collect()
-            }
-            Source::Provider(_) => Vec::new(),
+            Source::Provider(Provider::Default) => from_docker(&registries.environment, image).await?,
+            Source::Provider(cloud) => registries.clouds.sign_in(*cloud, &image.registry).await?.into_iter().collect(),
             Source::Nobody => vec![Credential::Anonymous],
         })
     }
 }
 
 impl Credential {
-    fn new(user: &str, secret: &str) -> Self {
+    pub(crate) fn new(user: &str, secret: &str) -> Self {
         match user {
             "<token>" => Credential::Refresh(secret.into()),
             _ => Credential::Password { user: user.into(), password: secret.into() },
@@ -74,7 +68,14 @@ impl Credential {
         if let Some(token) = field("/identitytoken") {
             return Some(Credential::Refresh(token.into()));
         }
-        let Some(pair) = field("/auth") else { return Some(Credential::new(field("/username")?, field("/password")?)) };
+        match field("/auth") {
+            Some(pair) => Credential::from_base64(pair),
+            None => Some(Credential::new(field("/username")?, field("/password")?)),
+        }
+    }
+
+    /// From `<user>:<password>`.
+    pub(crate) fn from_base64(pair: &str) -> Option<Self> {
         let pair = String::from_utf8(read_base64("auth", pair).ok()?).ok()?;
         pair.split_once(':').map(|(user, password)| Credential::new(user, password))
     }

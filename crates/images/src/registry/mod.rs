@@ -17,7 +17,9 @@ use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::credentials::Credential;
 use crate::cache::Cache;
+use crate::cloud::Clouds;
 use crate::key::hash;
 use crate::reference::{Reference, is_digest};
 use crate::web::{Reply, Request, Web};
@@ -37,6 +39,7 @@ const AT_ONCE: usize = 4;
 pub(crate) struct Registries {
     web: Web,
     environment: Environment,
+    pub(crate) clouds: Clouds,
     /// `Authorization` values, by repository and login.
     authorizations: Cache<String>,
     /// The registries that were found to speak only plain HTTP.
@@ -87,7 +90,14 @@ struct Descriptor {
 impl Registries {
     pub(crate) fn new(web: Web, environment: Environment) -> Self {
         let minutes = Duration::from_mins(5);
-        Registries { web, environment, authorizations: Cache::new(1000, minutes), plain: Cache::new(100, minutes) }
+        let clouds = Clouds::new(web.clone(), environment.clone());
+        Registries {
+            web,
+            environment,
+            clouds,
+            authorizations: Cache::new(1000, minutes),
+            plain: Cache::new(100, minutes),
+        }
     }
 
     pub(crate) fn open<'a>(&'a self, reference: Reference, login: &'a Login) -> Repository<'a> {

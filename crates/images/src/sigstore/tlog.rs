@@ -61,17 +61,23 @@ impl Entry {
             signed.certificates.first().map_or(("PUBLIC KEY", &key.info[..]), |own| ("CERTIFICATE", &own.der));
         let author = pem::encode_string(label, LineEnding::LF, der).map_err(|error| error.to_string())?;
         let author = BASE64_STANDARD.encode(author);
+        let hashed = |content: &[u8]| json!({"algorithm": "sha256", "value": hex::encode(hash(Hash::Sha256, content))});
         let proposed = |kind: &str, spec: Value| json!({"apiVersion": "0.0.1", "kind": kind, "spec": spec});
         let entries = match signed.envelope.as_deref().map(String::from_utf8_lossy) {
             Some(envelope) => vec![
                 proposed("dsse", json!({"proposedContent": {"envelope": envelope, "verifiers": [author]}})),
-                proposed("intoto", json!({"content": {"envelope": envelope}, "publicKey": author})),
+                proposed(
+                    "intoto",
+                    json!({"content": {"envelope": envelope, "hash": hashed(envelope.as_bytes())}, "publicKey": author}),
+                ),
             ],
             None => {
-                let data = json!({"algorithm": "sha256", "value": hex::encode(hash(Hash::Sha256, &signed.payload))});
                 let content = BASE64_STANDARD.encode(&signed.signature);
                 let signature = json!({"content": content, "publicKey": {"content": author}});
-                vec![proposed("hashedrekord", json!({"data": {"hash": data}, "signature": signature}))]
+                vec![proposed(
+                    "hashedrekord",
+                    json!({"data": {"hash": hashed(&signed.payload)}, "signature": signature}),
+                )]
             }
         };
         let url = format!("{}/api/v1/log/entries/retrieve", url.trim_end_matches('/'));
