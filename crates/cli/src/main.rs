@@ -14,6 +14,7 @@ mod pipeline;
 mod table;
 mod terminal;
 mod test;
+mod ui;
 mod world;
 
 use std::io::Write;
@@ -52,6 +53,8 @@ enum Command {
     Fix(fix::Command),
     /// Store the objects of CRDs in their current version
     Migrate(migrate::Flags),
+    /// Browse the cluster's policy reports on this machine
+    Ui(ui::Flags),
     /// Print a script that completes commands in a shell
     Completion { shell: clap_complete::Shell },
     /// Print the version
@@ -105,6 +108,7 @@ fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Create(flags) => create::run(flags, out)?,
         Command::Fix(command) => fix::run(&command, out)?,
         Command::Migrate(flags) => migrate::run(&flags, out)?,
+        Command::Ui(flags) => ui::run(&flags, out)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut grammar(), program_name(), &mut script);

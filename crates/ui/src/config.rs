@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ephor_formats::{glob, yaml};
+use ephor_policy::PolicyKind;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use serde::Deserialize;
@@ -133,6 +134,18 @@ impl Config {
             return Err("basePath: it may hold only letters, digits and the signs / - . _ ~ :".into());
         }
         Ok(config)
+    }
+
+    /// Whether a filter keeps some of the engine's results out of the index altogether.
+    pub(crate) fn drops_results(&self) -> bool {
+        let limits = |names: &Names| !names.include.is_empty() || !names.exclude.is_empty();
+        let drops = |it: &SourceFilter| {
+            PolicyKind::ALL.iter().chain(&PolicyKind::NATIVE).any(|kind| it.selector.selects(kind.report_source()))
+                && (it.disable_cluster_reports || [&it.kinds, &it.namespaces, &it.resources].into_iter().any(limits))
+        };
+        self.report_filter.disable_cluster_reports
+            || limits(&self.report_filter.namespaces)
+            || self.source_filters.iter().any(drops)
     }
 
     pub(crate) fn screen(&self) -> Screen {

@@ -6,7 +6,9 @@
 #![allow(dead_code)]
 
 mod config;
+mod export;
 mod index;
+mod pages;
 mod server;
 #[cfg(test)]
 mod testing;

@@ -81,7 +81,7 @@ impl Index {
 impl Blocked {
     /// The note reads `<Kind> <namespace>/<name>: [<rule>] fail (blocked); <message>`.
     fn read(event: Json<'_>) -> Option<Self> {
-        let (head, message) = event.text_at(&["message"]).split_once(" (blocked)")?;
+        let (head, message) = event.text_at(&["message"]).split_once(" (blocked)").filter(|it| !it.0.contains("; "))?;
         let (title, verdict) = head.split_once(": ")?;
         let (kind, path) = title.split_once(' ')?;
         let (namespace, name) = path.split_once('/').unwrap_or(("", path));

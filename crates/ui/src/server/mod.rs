@@ -24,10 +24,9 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 pub(crate) use self::access::Access;
-#[allow(unused_imports)]
 pub(crate) use self::call::{Body, Call, HTML, Query, Reply};
 use crate::index::Scope;
-use crate::{App, Error};
+use crate::{App, Error, pages};
 
 const MOST_CONNECTIONS: usize = 512;
 const MOST_ROUTES_AT_ONCE: usize = 4;
@@ -50,8 +49,8 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 /// The answer to a call, once the index is complete.
-pub(crate) fn route(_app: &App, _call: &Call) -> Reply {
-    Reply::text(StatusCode::NOT_FOUND, "there is nothing at this address")
+pub(crate) fn route(app: &App, call: &Call) -> Reply {
+    pages::answer(app, call).unwrap_or_else(|| Reply::text(StatusCode::NOT_FOUND, "there is nothing at this address"))
 }
 
 struct Server {
@@ -111,8 +110,12 @@ impl Server {
         if let Some(challenge) = self.access.challenge(&head.headers) {
             return challenge;
         }
+        if let Some(asset) = pages::asset(path) {
+            return asset;
+        }
         if !awaited.is_empty() {
-            return unready();
+            let is_browser = head.headers.get(header::ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
+            return if is_browser && !config.disable_pages { pages::loading(&self.app, &awaited) } else { unready() };
         }
         let scope = match port {
             Port::Metrics if path == "/metrics" => Scope::Everything,
