@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use http::Method;
 use rustix::process::Signal;
 
@@ -74,10 +74,7 @@ impl Controller<'_> {
 
     /// The most memory that the process has had resident, in bytes. Only Linux tells.
     pub fn peak_memory(&self) -> Result<u64> {
-        let path = format!("/proc/{}/status", self.daemon.id());
-        let status = fs::read_to_string(&path).with_context(|| format!("failed to read {path}"))?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(kibibytes.with_context(|| format!("{} has ended", self.name))?.trim().parse::<u64>()? * 1024)
+        self.daemon.peak_memory()
     }
 
     pub fn log(&self) -> Result<String> {

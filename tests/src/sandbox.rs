@@ -97,12 +97,16 @@ impl Drop for Sandbox {
 }
 
 impl Daemon {
-    pub(crate) fn id(&self) -> u32 {
-        self.child.id()
+    /// The most memory that the process has had resident, in bytes. Only Linux tells.
+    pub fn peak_memory(&self) -> Result<u64> {
+        let path = format!("/proc/{}/status", self.child.id());
+        let status = fs::read_to_string(&path).with_context(|| format!("failed to read {path}"))?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(kibibytes.context("the process has ended")?.trim().parse::<u64>()? * 1024)
     }
 
     /// Fails, with the end of its log, if the program has exited.
-    pub(crate) fn check_running(&mut self) -> Result<()> {
+    pub fn check_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!("the process ended with {status}\n{}", end_of_log(&self.log)),
             None => Ok(()),

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: measures controllers against a throw-away control plane, and fails if one exceeds its bounds.
 
 mod generate;
+mod ui;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -24,11 +25,18 @@ enum Bench {
         #[arg(long, default_value = "2000")]
         namespaces: NonZeroUsize,
     },
+    /// Fill the report viewer with results, and compare its pages with those of a tenth as many
+    Ui {
+        /// Each has 20 results
+        #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(5000..))]
+        resources: u32,
+    },
 }
 
 pub(crate) fn run(Options { binaries, bench }: Options) -> Result<()> {
     let binaries = binaries.map_or(Binaries::ReleaseBuild, Binaries::Folder);
     match bench {
         Bench::Generate { namespaces } => generate::run(&binaries, namespaces.get()),
+        Bench::Ui { resources } => ui::run(&binaries, resources as usize),
     }
 }
