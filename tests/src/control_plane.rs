@@ -128,6 +128,8 @@ fn api_server_command(sandbox: &Sandbox, port: u16, etcd_url: &str, admin_token:
         "--service-account-issuer=https://kubernetes.default.svc",
         "--authorization-mode=RBAC",
         "--allow-privileged",
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
     audit::turn_on(sandbox, &mut command)?;
     Ok(command)

@@ -33,6 +33,12 @@ pub(crate) struct Flags {
     /// Let only the controllers change objects labelled app.kubernetes.io/managed-by=kyverno
     #[arg(long, env = "FLAG_PROTECT_MANAGED_RESOURCES")]
     pub(crate) protect_managed_resources: bool,
+    /// Make a ValidatingAdmissionPolicy from each policy that asks for one
+    #[arg(long, env = "FLAG_GENERATE_VALIDATING_ADMISSION_POLICY", default_value = "true")]
+    pub(crate) generate_validating_admission_policy: bool,
+    /// Warn if the cluster serves no MutatingAdmissionPolicies; a policy that asks for one gets it either way
+    #[arg(long, env = "FLAG_GENERATE_MUTATING_ADMISSION_POLICY")]
+    pub(crate) generate_mutating_admission_policy: bool,
     /// Log each review, but not the objects of a Secret's
     #[arg(long)]
     pub(crate) dump_payload: bool,
@@ -69,13 +75,6 @@ pub(crate) const INERT: &[Inert] = &[
     Inert {
         reason: "Audit rules run with the request, not in a pool",
         flags: &[("maxAuditWorkers", &["8"]), ("maxAuditCapacity", &["1000"])],
-    },
-    Inert {
-        reason: "generating Kubernetes' own admission policies is not built yet",
-        flags: &[
-            ("generateValidatingAdmissionPolicy", &["true", "false"]),
-            ("generateMutatingAdmissionPolicy", &["false"]),
-        ],
     },
 ];
 

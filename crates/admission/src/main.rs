@@ -14,13 +14,14 @@ use std::sync::Arc;
 use ephor_runtime::Process;
 use ephor_runtime::certificates::Certificates;
 use ephor_runtime::discovery::Discovery;
+use ephor_runtime::events::Events;
 use ephor_runtime::policies::Policies;
 use ephor_runtime::server::WebhookServer;
 use ephor_runtime::settings::LiveSettings;
 use ephor_runtime::webhooks::Published;
 
 use crate::flags::Flags;
-use crate::leader::Leader;
+use crate::leader::{Leader, NativeApis};
 use crate::review::Reviewer;
 
 #[global_allocator]
@@ -50,6 +51,8 @@ async fn admit(process: Process, flags: Arc<Flags>) -> anyhow::Result<()> {
 
     let in_cluster = flags.endpoint.is_behind_service();
     let leader = Leader {
+        events: Events::start(&process, settings.clone(), "kyverno-generate"),
+        native: NativeApis::default(),
         process: process.clone(),
         flags,
         policies,

@@ -55,6 +55,7 @@ mod schedule;
 mod schema;
 mod set;
 mod stored;
+mod translation;
 mod upkeep;
 mod webhook;
 
@@ -75,6 +76,7 @@ pub use rule::Stage;
 pub use schedule::Schedule;
 pub use schema::Schemas;
 pub use set::{ActivePolicy, PolicySet};
+pub use translation::{Resolver, Translation};
 pub use upkeep::{Nature, Upkeep};
 pub use webhook::{Phase, Webhook};
 

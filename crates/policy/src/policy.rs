@@ -6,6 +6,7 @@ use ephor_json::Json;
 use crate::annotations::{self, Mode};
 use crate::report::Reporting;
 use crate::rule::Rule;
+use crate::translation::Original;
 use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Upkeep, Webhook, cel, classic};
 
 /// The flags that change what a policy compiles to.
@@ -36,6 +37,8 @@ pub struct Policy {
     pub(crate) skips_background_requests: bool,
     rerun_token: Box<str>,
     pub(crate) problems: Vec<Problem>,
+    /// Kept only if the policy asks to become one of Kubernetes' own.
+    pub(crate) original: Option<Original>,
     /// `status.autogen` as JSON text, which is its most compact form.
     pub(crate) autogen_status: Box<str>,
 }
@@ -142,6 +145,7 @@ impl Policy {
             skips_background_requests: false,
             rerun_token: rerun_token(object).into(),
             problems: Vec::new(),
+            original: None,
             autogen_status: "{}".into(),
         }
     }

@@ -41,6 +41,7 @@ impl ActivePolicy {
         let gives_it = |rule: &Rule| {
             let sees_type = || rule.matcher.index_keys().iter().any(|key| key.admits(resource));
             match rule.stage {
+                _ if matches!(rule.body, Body::Native(_)) => false,
                 // The result may be on a target, of whatever type.
                 Stage::MutateExisting => true,
                 Stage::Generate => sees_type(),
@@ -62,6 +63,7 @@ impl Rule {
         match (&self.body, self.stage) {
             (Body::Cel(body), Stage::Validate | Stage::Mutate) => !body.needs_requester,
             (Body::Classic(body), Stage::Validate) => !body.needs_requester(),
+            (Body::Native(body), _) => !body.needs_requester(),
             (Body::Broken(_), Stage::Validate | Stage::Mutate) => true,
             _ => false,
         }

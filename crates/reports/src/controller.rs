@@ -45,7 +45,7 @@ pub(crate) async fn run(process: Process, flags: Flags) -> Result<(), StartError
     let (settings, namespaces) = (LiveSettings::start(&process), Namespaces::start(&process));
     let discovery = Discovery::start(&process);
     let controller = Arc::new(Controller {
-        policies: Policies::start(&process),
+        policies: Policies::start_with_native(&process, &discovery, &flags.native_kinds()),
         lookups: Lookups::new(&process, namespaces.clone(), discovery.clone()),
         events: ScanEvents::new(Events::start(&process, settings.clone(), "kyverno-scan")),
         rediscover: Notify::new(),

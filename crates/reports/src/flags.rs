@@ -4,6 +4,7 @@ use std::num::NonZeroU8;
 use std::time::Duration;
 
 use clap::Parser;
+use ephor_policy::PolicyKind;
 use ephor_runtime::flags::{Inert, ProcessFlags, ReportingFlags, period};
 
 use crate::store::ReportApi;
@@ -42,12 +43,23 @@ pub(crate) struct Flags {
     /// Write reports at all
     #[arg(long, default_value = "true")]
     pub(crate) aggregate_reports: bool,
+    /// Scan with the ValidatingAdmissionPolicies labelled reports.kyverno.io/enabled=true
+    #[arg(long, default_value = "true")]
+    validating_admission_policy_reports: bool,
+    /// Scan with the MutatingAdmissionPolicies that have this label
+    #[arg(long)]
+    mutating_admission_policy_reports: bool,
     /// Write the reports of openreports.io, and remove ours from wgpolicyk8s.io
     #[arg(long)]
     openreports_enabled: bool,
 }
 
 impl Flags {
+    pub(crate) fn native_kinds(&self) -> Vec<PolicyKind> {
+        let wanted = [self.validating_admission_policy_reports, self.mutating_admission_policy_reports];
+        PolicyKind::NATIVE.into_iter().zip(wanted).filter_map(|(kind, wanted)| wanted.then_some(kind)).collect()
+    }
+
     pub(crate) fn report_api(&self) -> ReportApi {
         if self.openreports_enabled { ReportApi::OpenReports } else { ReportApi::WorkingGroup }
     }
@@ -58,12 +70,5 @@ pub(crate) const INERT: &[Inert] = &[
     Inert {
         reason: "the controller waits for missing CRDs, and never exits over them",
         flags: &[("reportsCRDsSanityChecks", &["true", "false"])],
-    },
-    Inert {
-        reason: "reports on Kubernetes' own admission policies are not built yet",
-        flags: &[
-            ("validatingAdmissionPolicyReports", &["true", "false"]),
-            ("mutatingAdmissionPolicyReports", &["false"]),
-        ],
     },
 ];

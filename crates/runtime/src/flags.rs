@@ -173,11 +173,7 @@ const INERT: &[Inert] = &[
 ];
 
 /// The inert flags that fall back on an environment variable, which is refused as the flag would be.
-const INERT_VARIABLES: &[(&str, &str)] = &[
-    ("enableDeferredLoading", "FLAG_ENABLE_DEFERRED_LOADING"),
-    ("generateValidatingAdmissionPolicy", "FLAG_GENERATE_VALIDATING_ADMISSION_POLICY"),
-    ("generateMutatingAdmissionPolicy", "FLAG_GENERATE_MUTATING_ADMISSION_POLICY"),
-];
+const INERT_VARIABLES: &[(&str, &str)] = &[("enableDeferredLoading", "FLAG_ENABLE_DEFERRED_LOADING")];
 
 /// Reads the command line, or explains what is wrong with it and exits. `inert` adds the controller's own.
 pub fn parse<F: Parser>(inert: &[Inert]) -> F {

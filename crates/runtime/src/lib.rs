@@ -18,6 +18,7 @@ pub mod lookups;
 pub mod metrics;
 mod mirror;
 mod namespaces;
+pub mod native;
 mod otlp;
 pub mod outbound;
 pub mod policies;

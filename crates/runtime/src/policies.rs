@@ -13,7 +13,9 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::discovery::Discovery;
 use crate::flags::ProcessFlags;
+use crate::native::{self, Compiled};
 use crate::watch::Source;
 use crate::{Gate, Mirror, Process, metrics};
 
@@ -54,13 +56,22 @@ struct StoredException {
 
 impl Policies {
     pub fn start(process: &Process) -> Self {
+        Self::joined_by(process, Vec::new())
+    }
+
+    /// The snapshots also hold the policies of these native kinds that ask for reports.
+    pub fn start_with_native(process: &Process, discovery: &Discovery, kinds: &[PolicyKind]) -> Self {
+        Self::joined_by(process, kinds.iter().map(|kind| native::follow(process, discovery, *kind)).collect())
+    }
+
+    fn joined_by(process: &Process, native: Vec<Compiled>) -> Self {
         let flags = process.flags();
         let built = PolicyKind::ALL.into_iter().filter(|kind| kind.is_built() && !kind.deletes());
         let stored: Vec<_> = built.map(|kind| mirror_policies(process, kind)).collect();
         let honoured = EXCEPTION_KINDS.iter().filter(|_| flags.enable_policy_exception);
         let exceptions = honoured.map(|(group, version, _)| mirror_exceptions(process, group, version)).collect();
         let (publisher, snapshot) = watch::channel(None);
-        tokio::spawn(publish(stored.clone(), exceptions, publisher, process.gate("policies")));
+        tokio::spawn(publish(stored.clone(), exceptions, native, publisher, process.gate("policies")));
         Policies { snapshot, stored }
     }
 
@@ -183,11 +194,15 @@ fn mirror_exceptions(process: &Process, group: &'static str, version: &str) -> M
 async fn publish(
     mut kinds: Vec<Mirror<Stored>>,
     mut exception_kinds: Vec<Mirror<StoredException>>,
+    mut native_kinds: Vec<Compiled>,
     publisher: watch::Sender<Option<Arc<PolicySet>>>,
     gate: Gate,
 ) {
     join_all(kinds.iter_mut().map(Mirror::listed)).await;
     join_all(exception_kinds.iter_mut().map(Mirror::listed)).await;
+    for kind in &mut native_kinds {
+        kind.wait_for(Option::is_some).await.ok();
+    }
     let (mut gate, mut published) = (Some(gate), None);
     loop {
         let (mut policies, mut exceptions, mut contents) = (Vec::new(), Vec::new(), Vec::new());
@@ -198,6 +213,10 @@ async fn publish(
                     contents.push(one.inputs);
                 })
             });
+        }
+        for (inputs, policy) in native_kinds.iter().filter_map(|kind| kind.borrow().clone()).flatten() {
+            policies.push(policy);
+            contents.push(inputs);
         }
         let now = Timestamp::now();
         let is_current = |one: &&StoredException| !one.exception.as_ref().is_some_and(|it| it.has_ended(now));
@@ -227,6 +246,7 @@ async fn publish(
         drop(gate.take());
         tokio::time::sleep(BURST).await;
         let changes = kinds.iter_mut().map(|kind| kind.changed().boxed());
+        let changes = changes.chain(native_kinds.iter_mut().map(|kind| kind.changed().map(drop).boxed()));
         let changes = changes.chain(exception_kinds.iter_mut().map(|kind| kind.changed().boxed()));
         let wait = next_end.map(|end| Duration::try_from(Timestamp::now().duration_until(end)).unwrap_or_default());
         select_all(changes.chain(wait.map(|wait| tokio::time::sleep(wait.min(LONGEST_WAIT)).boxed()))).await;

@@ -203,13 +203,16 @@ features:
   # It cannot be turned off.
   deferredLoading:
     enabled: true
-  # These four have no effect yet. Policies are enforced by the webhooks, whatever they say.
+  # Makes a ValidatingAdmissionPolicy from each policy that asks for one.
   generateValidatingAdmissionPolicy:
-    enabled: false
+    enabled: true
+  # Warns if the cluster serves no MutatingAdmissionPolicies. A policy that asks for one gets it either way.
   generateMutatingAdmissionPolicy:
     enabled: false
+  # Scans with the ValidatingAdmissionPolicies labelled `reports.kyverno.io/enabled: "true"`.
   validatingAdmissionPolicyReports:
-    enabled: false
+    enabled: true
+  # The same for MutatingAdmissionPolicies.
   mutatingAdmissionPolicyReports:
     enabled: false
   # Keeps Nodes and CertificateSigningRequests away from webhooks that fail closed.

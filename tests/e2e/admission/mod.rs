@@ -4,6 +4,7 @@ mod availability;
 mod classic;
 mod decisions;
 mod exceptions;
+mod native;
 mod records;
 mod secrecy;
 mod upkeep;

@@ -14,8 +14,9 @@ use tokio::time::sleep;
 
 use super::Leader;
 use super::catalog::Catalog;
+use super::native::Standings;
 use crate::webhooks::{
-    Concession, Context, Group, RESOURCE_CONFIGURATIONS, Served, catch_all_webhooks, fixed_configurations, groups,
+    Concession, Context, Group, RESOURCE_CONFIGURATIONS, Served, catch_all_webhooks, fixed_configurations, groups_of,
     resource_webhooks,
 };
 
@@ -44,7 +45,13 @@ impl<T> Versions<T> {
 /// For each policy, whether the API server sends all that it needs.
 pub(super) type Registered = Versions<bool>;
 
-pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registered>>) -> Infallible {
+/// `followed` tells which of the `standings` the configurations are known to follow.
+pub(super) async fn run(
+    mut leader: Leader,
+    announcer: watch::Sender<Arc<Registered>>,
+    mut standings: watch::Receiver<Arc<Standings>>,
+    followed: watch::Sender<Arc<Standings>>,
+) -> Infallible {
     let mut upkeep = Upkeep::new(&leader.process, &leader.flags.endpoint, &leader.published);
     leader.settings.listed().await;
     let mut policies = leader.policies.changed().await;
@@ -53,7 +60,7 @@ pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registe
     let mut catalog = Catalog::new(&leader);
     loop {
         catalog.update(&leader, &policies).await;
-        let settings = leader.settings.current();
+        let (settings, standing) = (leader.settings.current(), Arc::clone(&standings.borrow_and_update()));
         if std::mem::replace(&mut last_settings, Arc::clone(&settings)) != settings {
             concessions = Versions::default();
         }
@@ -63,6 +70,7 @@ pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registe
                 bundle,
                 settings: &settings,
                 served: &catalog.served,
+                standings: &standing,
                 written: false,
                 failed: false,
             };
@@ -72,11 +80,15 @@ pub(super) async fn run(mut leader: Leader, announcer: watch::Sender<Arc<Registe
                 sleep(PROPAGATION).await;
             }
             announcer.send_replace(Arc::new(registered));
+            if !pass.failed {
+                followed.send_replace(Arc::clone(&standing));
+            }
             pause = if pass.failed { (pause * 2).clamp(PROPAGATION, LONGEST_PAUSE) } else { Duration::ZERO };
         }
         tokio::select! {
             changed = leader.policies.changed() => policies = changed,
             () = leader.settings.changed() => {}
+            Ok(()) = standings.changed() => {}
             () = catalog.outdated() => {}
             () = leader.published.changed() => {}
             () = leader.certificates.bundle_changed() => {}
@@ -90,6 +102,7 @@ struct Pass<'a> {
     bundle: String,
     settings: &'a Settings,
     served: &'a Served,
+    standings: &'a Standings,
     written: bool,
     failed: bool,
 }
@@ -114,7 +127,7 @@ impl Pass<'_> {
             registered.insert(policy, !self.served.unknown_kinds(policy).any(|kind| self.served.may_hide(kind)));
             previous.remove(policy).into_iter().for_each(|concession| concessions.insert(policy, concession));
         }
-        let groups = groups(policies);
+        let groups = groups_of(policies, |policy| !self.standings.is_handed_over(policy));
         let context =
             Context { own_namespace: &identity.namespace, settings: self.settings, served: self.served, flags };
         for (name, phase) in RESOURCE_CONFIGURATIONS {
@@ -135,6 +148,11 @@ impl Pass<'_> {
                         registered.insert(policy, false);
                     }
                 }
+            }
+        }
+        for policy in policies.policies().iter().map(|active| active.policy()) {
+            if self.standings.lags_behind(policy) {
+                registered.remove(policy);
             }
         }
         registered

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Leader;
+use super::native::{Standing, Standings};
 use super::permissions::Permissions;
 use super::registration::{Registered, Versions};
 
@@ -36,6 +37,7 @@ struct Condition {
 /// What is known of one version of a policy.
 struct Tracked {
     missing: Vec<String>,
+    standing: Option<Standing>,
     recheck_at: Instant,
     pause: Duration,
     /// The conditions that were last found or made true, and the resource versions before and after.
@@ -44,20 +46,35 @@ struct Tracked {
 
 impl Default for Tracked {
     fn default() -> Self {
-        Tracked { missing: Vec::new(), recheck_at: Instant::now(), pause: Duration::ZERO, settled: None }
+        Tracked {
+            missing: Vec::new(),
+            standing: None,
+            recheck_at: Instant::now(),
+            pause: Duration::ZERO,
+            settled: None,
+        }
     }
 }
 
-pub(super) async fn run(mut leader: Leader, mut announcements: watch::Receiver<Arc<Registered>>) -> Infallible {
+pub(super) async fn run(
+    mut leader: Leader,
+    mut announcements: watch::Receiver<Arc<Registered>>,
+    standings: watch::Receiver<Arc<Standings>>,
+) -> Infallible {
     let mut permissions = Permissions::new(&leader);
     let mut tracked = Versions::<Tracked>::default();
     loop {
         let registered = Arc::clone(&announcements.borrow_and_update());
+        let standings = Arc::clone(&standings.borrow());
         let (mut previous, mut next_pass) =
             (std::mem::take(&mut tracked), Instant::now() + leader.flags.process.resync_period);
         for stored in leader.policies.stored() {
             let Some(is_registered) = registered.get(&stored.policy) else { continue };
             let mut state = previous.remove(&stored.policy).unwrap_or_default();
+            let standing = standings.of(&stored.policy).cloned();
+            if state.standing != standing {
+                (state.standing, state.settled, state.pause) = (standing, None, Duration::ZERO);
+            }
             if let Err(error) = state.update(&leader, &mut permissions, &stored, *is_registered).await {
                 // A policy that has changed or gone comes round again through the watch.
                 if !matches!(&error, kube::Error::Api(status) if status.is_conflict() || status.is_not_found()) {
@@ -106,7 +123,7 @@ impl Tracked {
         {
             return Ok(());
         }
-        let written = match changed_status(stored, &conditions) {
+        let written = match changed_status(stored, &conditions, self.standing.as_ref()) {
             Some(status) => write(leader, stored, status).await?,
             None => Arc::clone(version),
         };
@@ -154,7 +171,7 @@ fn mode_condition(policy: &Policy) -> Option<Condition> {
 }
 
 /// The status that these conditions make, unless the policy has it already.
-fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
+fn changed_status(stored: &Stored, conditions: &[Condition], standing: Option<&Standing>) -> Option<Value> {
     let current = Document::parse(&stored.status).unwrap_or_default();
     let (policy, root) = (&stored.policy, current.root());
     let known =
@@ -175,12 +192,14 @@ fn changed_status(stored: &Stored, conditions: &[Condition]) -> Option<Value> {
         .iter()
         .all(|it| it.holds || it.kind == WITHIN_LIMIT || it.kind == REPORTING && !policy.runs_in_background());
     let conditions: Vec<Value> = conditions.iter().map(spell).collect();
+    let generated = standing == Some(&Standing::ApiServer);
+    let message = if let Some(Standing::Webhook(reason)) = standing { reason.as_str() } else { "" };
     let mut status = if policy.kind().is_classic() {
-        let native = json!({"generated": false, "message": ""});
+        let native = json!({"generated": generated, "message": message});
         let count = policy.rule_count().cloned().unwrap_or_default();
         json!({"conditions": conditions, "rulecount": count, "validatingadmissionpolicy": native})
     } else {
-        json!({"conditionStatus": {"ready": ready, "message": "", "conditions": conditions}, "generated": false})
+        json!({"conditionStatus": {"ready": ready, "message": message, "conditions": conditions}, "generated": generated})
     };
     let autogen = policy.autogen_status();
     let same_autogen = Document::encode(&autogen).is_ok_and(|autogen| digest(autogen.root()) == stored.autogen_digest);

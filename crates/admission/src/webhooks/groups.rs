@@ -40,8 +40,13 @@ pub(crate) enum Selection<'a> {
 }
 
 pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
+    groups_of(policies, |_| true)
+}
+
+/// Leaving out a policy that asks to become a native one changes no other policy's path.
+pub(crate) fn groups_of(policies: &PolicySet, has_webhook: impl Fn(&Policy) -> bool) -> Vec<Group<'_>> {
     let mut groups = BTreeMap::new();
-    for policy in policies.policies().iter().map(|active| active.policy()) {
+    for policy in policies.policies().iter().map(|active| active.policy()).filter(|policy| has_webhook(policy)) {
         for webhook in policy.webhooks().iter().filter(|it| !it.rules.is_empty() || !it.kinds.is_empty()) {
             let is_shared = policy.kind().is_classic() && !webhook.fine_grained;
             let (kind, namespace) = match is_shared {
@@ -66,7 +71,8 @@ pub(crate) fn groups(policies: &PolicySet) -> Vec<Group<'_>> {
             let namespace_selector = namespace_selector.as_ref().filter(|_| !family.kind.is_namespaced());
             let selectors =
                 [namespace_selector, object_selector.as_ref()].map(|selector| selector.cloned().unwrap_or_default());
-            let alone = (*reinvoked || kind.is_classic()).then_some(&policy.identity().name);
+            let is_alone = *reinvoked || kind.is_classic() || policy.native_target().is_some();
+            let alone = is_alone.then_some(&policy.identity().name);
             let settings = match is_shared {
                 true => String::new(),
                 false => json!([selectors, match_conditions, exact, timeout_seconds, fine_grained, alone]).to_string(),

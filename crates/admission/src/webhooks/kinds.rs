@@ -53,6 +53,11 @@ impl Served {
         kinds.filter(|kind| kind.kind.as_str() != "*" && self.resources(kind).next().is_none())
     }
 
+    /// The group, version and plural of each resource that a kind names.
+    pub(crate) fn plurals(&self, kind: &KindPattern) -> Vec<[String; 3]> {
+        self.resources(kind).map(|it| [&it.group, &it.version, &it.plural].map(String::clone)).collect()
+    }
+
     /// Whether an unknown kind may only be hidden by a failure.
     pub(crate) fn may_hide(&self, kind: &KindPattern) -> bool {
         self.0.is_empty() || self.versions(kind).any(Option::is_none)

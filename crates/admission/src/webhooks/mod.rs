@@ -13,7 +13,7 @@ use ephor_runtime::Identity;
 use ephor_runtime::settings::Settings;
 use ephor_runtime::webhooks::{Configuration, Webhook, rule};
 
-pub(crate) use self::groups::{Group, Selection, groups};
+pub(crate) use self::groups::{Group, Selection, groups, groups_of};
 pub(crate) use self::kinds::Served;
 pub(crate) use self::resources::{Concession, Context, RESOURCE_CONFIGURATIONS, catch_all_webhooks, resource_webhooks};
 

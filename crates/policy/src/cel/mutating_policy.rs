@@ -11,6 +11,7 @@ use super::rule::{Action, Subject};
 use super::targets::{TARGET_CONSTRAINTS, Targets};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
+use crate::translation::Original;
 use crate::{Nature, Policy, Problem, Severity, Stage, Upkeep};
 
 const TARGET_CONDITIONS: &str = "spec.targetMatchConditions";
@@ -21,9 +22,8 @@ pub(crate) fn compile_mutating(policy: &mut Policy, object: Json<'_>) -> Result<
     parts::configure(policy, &settings.evaluation, spec.failure_policy);
     policy.problems.extend(parts::unknown_mode(&settings.evaluation.mode));
     policy.problems.extend(malformed(&spec.mutations));
-    let native = autogen.mutating_admission_policy.as_ref();
-    if let Some(warning) = parts::native_generation("spec.autogen.mutatingAdmissionPolicy", native) {
-        policy.problems.push(warning);
+    if parts::asks_for_native(autogen.mutating_admission_policy.as_ref()) {
+        policy.original = Some(Original::Mutating(Box::new(spec.clone())));
         policy.problems.extend(conditions_with_variables(&spec));
     }
 

@@ -41,7 +41,8 @@ impl Mutations {
         Mutations { patches: patches.collect(), atomics, has_schema: true }
     }
 
-    /// Maps merge and lists are replaced whole, as when Kyverno runs a MutatingAdmissionPolicy.
+    /// Maps merge and lists are replaced whole, as when Kyverno runs a MutatingAdmissionPolicy. A scan uses the
+    /// schema all the same, or it would miss that the API server has applied the patch.
     pub(super) fn without_schema(self) -> Self {
         Mutations { has_schema: false, ..self }
     }
@@ -86,7 +87,8 @@ impl Mutations {
         budget: &mut Budget,
         scene: Scene<'a>,
     ) -> Result<Json<'a>, Halt> {
-        let shape = if self.has_schema { shape_of(object, scene)? } else { Shape::FREE };
+        let has_schema = self.has_schema || scene.request.origin == crate::Origin::Scan;
+        let shape = if has_schema { shape_of(object, scene)? } else { Shape::FREE };
         let patch =
             patch.as_object().unwrap_or_default().without(scene.arena, "apiVersion").without(scene.arena, "kind");
         apply_configuration::apply(scene.arena, shape, object, Json::Object(patch), self.atomics, budget)

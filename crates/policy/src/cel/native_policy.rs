@@ -1,8 +1,6 @@
 //! Kubernetes' own ValidatingAdmissionPolicy and MutatingAdmissionPolicy, with their bindings.
 //!
-//! The API server enforces these. They are evaluated here so that they can be tried and tested without one.
-
-use std::borrow::Cow;
+//! The API server enforces these. They are evaluated here for reports, and to be tried and tested without one.
 
 use ephor_api::cel::{self as api, MatchResources, ValidationAction};
 use ephor_api::classic::{ParamKind, ParamRef};
@@ -20,7 +18,7 @@ use crate::evaluate::{Halt, Output, Scene};
 use crate::matcher::{Constraints, Matcher};
 use crate::problem::read_spec;
 use crate::rule::{Body, Enforcement, Rule};
-use crate::{FailurePolicy, Needed, Outcome, Policy, PolicyKind, Problem, RuleResult, SkipReason, Stage};
+use crate::{FailurePolicy, Needed, Origin, Outcome, Policy, PolicyKind, Problem, RuleResult, SkipReason, Stage};
 
 /// The fields of both kinds that bear on a result.
 #[derive(Default, Deserialize)]
@@ -54,6 +52,8 @@ pub(crate) struct NativeRule {
 
 #[derive(Debug)]
 struct Binding {
+    /// Empty for the one that a policy without bindings is given.
+    name: String,
     scope: Constraints,
     params: Option<Params>,
 }
@@ -84,11 +84,12 @@ pub(crate) fn compile_native(policy: &mut Policy, object: Json<'_>, bindings: &[
     };
     let enforcement = Enforcement { deny: sources.iter().any(denies), warn: false };
     let matcher = Matcher::Constraints(Constraints::compile(&constraints, CONSTRAINTS, &mut policy.problems));
-    let bind = |BindingSpec { match_resources, param_ref, .. }| Binding {
+    let bind = |(index, BindingSpec { match_resources, param_ref, .. }): (usize, _)| Binding {
+        name: bindings.get(index).map_or("", |binding| binding.text_at(&["metadata", "name"])).into(),
         scope: Constraints::compile(&match_resources.unwrap_or_default(), "spec.matchResources", &mut policy.problems),
         params: Params::new(spec.param_kind.as_ref(), param_ref.as_ref()),
     };
-    let bindings = sources.into_iter().map(bind).collect();
+    let bindings = sources.into_iter().enumerate().map(bind).collect();
     let reads_a_list = object.get("spec").unwrap_or_default().to_string().contains("params.items");
     let body = action.map(|action| Body::Native(Box::new(NativeRule { bindings, reads_a_list, action })));
     policy.rules.extend(body.map(|body| Rule { stage, matcher, enforcement, body }));
@@ -115,64 +116,85 @@ fn mutating(spec: &Spec, problems: &mut Vec<Problem>) -> Option<Action> {
 }
 
 impl NativeRule {
+    pub(crate) fn needs_requester(&self) -> bool {
+        match &self.action {
+            Action::Validate(validator) => validator.needs_requester(),
+            Action::Mutate { conditions, variables, .. } => conditions.need_requester() || variables.reads().requester,
+        }
+    }
+
     /// Gives one result if any binding matches. As in an API server, every binding and parameter has to pass.
     pub(crate) fn run<'p: 'a, 'a>(
         &'p self,
         policy: &'p Policy,
-        scene: Scene<'a>,
+        mut scene: Scene<'a>,
         output: &mut Output<'_, 'p, 'a>,
     ) -> Result<(), Needed> {
-        let (outcome, message) = match Halt::split(self.judge(policy, scene, &mut output.patched))? {
-            Ok(None) => return Ok(()),
-            Ok(Some(verdict)) => verdict,
-            Err(cause) => {
-                output.patched = None;
-                (Outcome::Error, cause.into())
+        let mut verdict: Option<RuleResult<'p>> = None;
+        for binding in &self.bindings {
+            let mut result = match Halt::split(self.judge(binding, policy, &mut scene, &mut output.patched))? {
+                Ok(None) => continue,
+                Ok(Some(result)) => result,
+                Err(cause) => {
+                    output.patched = None;
+                    RuleResult::new(&policy.identity().name, Outcome::Error, cause)
+                }
+            };
+            let property = if let Action::Mutate { .. } = self.action { "mapBinding" } else { "binding" };
+            result.properties.extend((!binding.name.is_empty()).then(|| (property, binding.name.clone())));
+            let outcome = result.outcome;
+            if verdict.is_none() || !matches!(outcome, Outcome::Skip(_)) {
+                verdict = Some(result);
             }
-        };
-        output.results.push(RuleResult::new(&policy.identity().name, outcome, message));
+            if matches!(outcome, Outcome::Fail | Outcome::Error) {
+                break;
+            }
+        }
+        output.results.extend(verdict);
         Ok(())
     }
 
     fn judge<'p: 'a, 'a>(
         &'p self,
+        binding: &Binding,
         policy: &'p Policy,
-        mut scene: Scene<'a>,
+        scene: &mut Scene<'a>,
         patched: &mut Option<Json<'a>>,
-    ) -> Result<Option<(Outcome, Cow<'p, str>)>, Halt> {
-        let passed = if let Action::Mutate { .. } = self.action { "mutation is successfully applied" } else { "" };
-        let mut verdict = None;
-        for binding in &self.bindings {
-            if !scene.trace().aside(|| binding.scope.matches(scene))? {
-                continue;
+    ) -> Result<Option<RuleResult<'p>>, Halt> {
+        if !binding.scope.matches(*scene)? {
+            return Ok(None);
+        }
+        let rule = policy.identity().name.as_str();
+        let all = self.params(binding, *scene).map_err(|halt| halt.within("error in parameterized resource"))?;
+        let mut has_passed = all.is_empty();
+        for params in all {
+            match self.action.run(policy, params, *scene, patched)? {
+                Finding::Valid => has_passed = true,
+                Finding::Violation(message) => return Ok(Some(RuleResult::new(rule, Outcome::Fail, message))),
+                Finding::CutShort(cause) => return Err(Halt::Failed(cause)),
+                Finding::BrokenConditions(cause) if policy.failure_policy() == FailurePolicy::Fail => {
+                    return Err(Halt::Failed(cause));
+                }
+                Finding::Unmatched | Finding::BrokenConditions(_) => {}
             }
-            for params in self.params(binding, scene).map_err(|halt| halt.within("error in parameterized resource"))? {
-                match self.action.run(policy, params, scene, patched)? {
-                    Finding::Valid => verdict = Some((Outcome::Pass, passed.into())),
-                    Finding::Violation(message) => return Ok(Some((Outcome::Fail, message))),
-                    Finding::CutShort(cause) => return Err(Halt::Failed(cause)),
-                    Finding::BrokenConditions(cause) if policy.failure_policy() == FailurePolicy::Fail => {
-                        return Err(Halt::Failed(cause));
-                    }
-                    Finding::Unmatched | Finding::BrokenConditions(_) => {
-                        verdict.get_or_insert((
-                            Outcome::Skip(SkipReason::Conditions),
-                            "match conditions aren't met".into(),
-                        ));
-                    }
-                }
-                if let Some(object) = *patched {
-                    scene.request = scene.arena.alloc(scene.request.with_object(scene.arena, object));
-                }
+            if let Some(object) = *patched {
+                scene.request = scene.arena.alloc(scene.request.with_object(scene.arena, object));
             }
         }
-        Ok(verdict)
+        let passed = if let Action::Mutate { .. } = self.action { "mutation is successfully applied" } else { "" };
+        Ok(Some(match has_passed {
+            true => RuleResult::new(rule, Outcome::Pass, passed),
+            false => RuleResult::new(rule, Outcome::Skip(SkipReason::Conditions), "match conditions aren't met"),
+        }))
     }
 
     /// The value of `params` for each run. Without any, there is one run with null.
+    ///
+    /// A scan says what the API server would, which runs a policy once for each parameter that there is.
     fn params<'a>(&self, binding: &Binding, scene: Scene<'a>) -> Result<Vec<Json<'a>>, Halt> {
         let Some(params) = &binding.params else { return Ok(vec![Json::Null]) };
         Ok(match params.find(scene, None, false)? {
+            found if scene.request.origin == Origin::Scan => found,
             found if self.reads_a_list && params.has_selector() => {
                 vec![Json::object(scene.arena, [("items", Json::array(scene.arena, found))])]
             }
@@ -198,7 +220,11 @@ impl Action {
             return Ok(finding);
         }
         let mut evaluation = Evaluation::new(scene.arena, scene.answers, variables, validator::inputs(params, scene));
-        *patched = mutations.run(&Subject::Resource, policy.identity(), &mut evaluation, scene)?.or(*patched);
+        let changed = mutations.run(&Subject::Resource, policy.identity(), &mut evaluation, scene)?;
+        if changed.is_some() && scene.request.origin == Origin::Scan {
+            return Ok(Finding::Violation("mutation is not applied".into()));
+        }
+        *patched = changed.or(*patched);
         Ok(Finding::Valid)
     }
 }

@@ -172,10 +172,9 @@ pub(super) fn unknown_mode(mode: &str) -> Option<Problem> {
     (!matches!(mode, "" | "Kubernetes")).then(|| Problem::new(Severity::Warning, "spec.evaluation.mode", cause()))
 }
 
-/// The warning for a policy that asks to become one of Kubernetes' own.
-pub(super) fn native_generation(field: &str, switch: Option<&api::NativePolicyGeneration>) -> Option<Problem> {
-    let cause = "generating one is not built yet in this version of Ephor, so the webhook enforces this policy";
-    (switch?.enabled == Some(true)).then(|| Problem::new(Severity::Warning, field, cause))
+/// Whether a policy asks to become one of Kubernetes' own.
+pub(super) fn asks_for_native(switch: Option<&api::NativePolicyGeneration>) -> bool {
+    switch.is_some_and(|switch| switch.enabled == Some(true))
 }
 
 /// Each group, version and resource that the rules combine.

@@ -13,6 +13,7 @@ use super::validation::Validation;
 use crate::matcher::Matcher;
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
+use crate::translation::Original;
 use crate::{Policy, Problem, Severity, Stage};
 
 pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
@@ -36,8 +37,9 @@ pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Resul
         mode => policy.problems.extend(parts::unknown_mode(mode)),
     }
     let autogen = spec.autogen.clone().unwrap_or_default();
-    let native = autogen.validating_admission_policy.as_ref();
-    policy.problems.extend(parts::native_generation("spec.autogen.validatingAdmissionPolicy", native));
+    if parts::asks_for_native(autogen.validating_admission_policy.as_ref()) {
+        policy.original = Some(Original::Validating(Box::new(spec.clone())));
+    }
     parts::add_variants(policy, &spec, autogen.pod_controllers.as_ref())
 }
 

@@ -14,7 +14,7 @@ use crate::{ActivePolicy, Exception, Needed, Origin, Outcome, Policy, PolicyKind
 
 #[derive(Debug)]
 pub(crate) struct ClassicException {
-    rules: Vec<api::ExemptRules>,
+    pub(crate) source: api::PolicyExceptionSpec,
     filters: Filters,
     conditions: Conditions,
     reads_roles: bool,
@@ -30,20 +30,20 @@ impl ClassicException {
             conditions: Conditions::typed(spec.conditions.as_ref()),
             reads_roles: variables::reads_roles(&serde_json::to_value(&spec.conditions).unwrap_or_default()),
             background: spec.background.unwrap_or(true),
-            rules: spec.exceptions,
             pod_security: Exclusions::compile(&spec.pod_security),
+            source: spec,
         }
     }
 
     pub(crate) fn names(&self, policy: &Policy) -> bool {
         matches!(policy.kind(), PolicyKind::ClusterPolicy | PolicyKind::Policy)
-            && self.rules.iter().any(|rules| rules.policy_name == policy.identity().key)
+            && self.source.exceptions.iter().any(|rules| rules.policy_name == policy.identity().key)
     }
 
     /// Its filters see the object as the policy got it, so that no mutation can earn an exemption.
     fn applies<'a>(&'a self, mut scope: Scope<'_, 'a>) -> Result<bool, Halt> {
         let (run, scene, trace) = (scope.run, scope.run.scene, scope.trace());
-        let mut named = self.rules.iter().filter(|rules| rules.policy_name == run.policy.identity().key);
+        let mut named = self.source.exceptions.iter().filter(|rules| rules.policy_name == run.policy.identity().key);
         if !named.any(|rules| rules.rule_names.iter().any(|name| glob::matches(name, &run.traits.rule))) {
             trace.tested("exceptions", false, || trace.read(|| trace.reading("the rule", Json::Str(&run.traits.rule))));
             return Ok(false);

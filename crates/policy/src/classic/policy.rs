@@ -23,6 +23,7 @@ use super::{autogen, checks, variables};
 use crate::matcher::{Filters, Matcher};
 use crate::problem::read_spec;
 use crate::rule::{Body, Enforcement, Rule};
+use crate::translation::Original;
 use crate::{FailurePolicy, KindPattern, Nature, Policy, Problem, Severity, Stage, Upkeep};
 
 pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Problem> {
@@ -54,6 +55,9 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
     }
     policy.webhooks = super::webhook::build(&spec, derived.iter().map(|copy| &copy.rule));
     policy.autogen_status = autogen::status(derived).map_err(fault)?.into();
+    if spec.rules.iter().filter_map(|rule| rule.validate.as_ref()?.cel.as_ref()).any(|cel| cel.generate) {
+        policy.original = Some(Original::Classic(Box::new(spec)));
+    }
     Ok(())
 }
 

@@ -2,6 +2,13 @@
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [admissionregistration.k8s.io]
+  resources:
+    {{- range list "validating" "mutating" }}
+    - {{ . }}admissionpolicies
+    - {{ . }}admissionpolicybindings
+    {{- end }}
+  verbs: [get, list, watch, create, update, delete]
 - apiGroups: [kyverno.io]
   resources: [clusterpolicies/status, globalcontextentries/status, policies/status]
   verbs: [get, update, patch]
@@ -57,6 +64,8 @@
   "autoUpdateWebhooks" $c.features.autoUpdateWebhooks.enabled
   "excludeBootstrapResources" $c.features.excludeBootstrapResources.enabled
   "forceFailurePolicyIgnore" $c.features.forceFailurePolicyIgnore.enabled
+  "generateValidatingAdmissionPolicy" $c.features.generateValidatingAdmissionPolicy.enabled
+  "generateMutatingAdmissionPolicy" $c.features.generateMutatingAdmissionPolicy.enabled
   "dumpPayload" $c.features.dumpPayload.enabled
   "dumpPatches" $c.features.dumpPatches.enabled
   "protectManagedResources" $c.features.protectManagedResources.enabled

@@ -8,6 +8,13 @@
 - apiGroups: [reports.kyverno.io]
   resources: [ephemeralreports, clusterephemeralreports]
   verbs: [get, list, watch, delete]
+{{- range $kind := list "validating" "mutating" }}
+{{- if (get $.features (printf "%sAdmissionPolicyReports" $kind)).enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [{{ $kind }}admissionpolicies, {{ $kind }}admissionpolicybindings]
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "ephor.reports.rules" }}
@@ -28,6 +35,8 @@
 {{- $_ := set $c "flags" (dict
   "aggregateReports" $c.features.aggregateReports.enabled
   "policyReports" $c.features.policyReports.enabled
+  "validatingAdmissionPolicyReports" $c.features.validatingAdmissionPolicyReports.enabled
+  "mutatingAdmissionPolicyReports" $c.features.mutatingAdmissionPolicyReports.enabled
   "openreportsEnabled" .Values.openreports.enabled
   "backgroundScan" $c.features.backgroundScan.enabled
   "backgroundScanWorkers" $c.features.backgroundScan.backgroundScanWorkers

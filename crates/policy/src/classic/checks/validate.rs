@@ -38,11 +38,6 @@ pub(super) fn check(found: &mut Findings, rule_field: &str, rule: &Rule) {
             let field = format!("{rule_field}.{list}[{index}].expression");
             found.warn(&field, format!("{field}: {cause}"));
         }
-        if cel.generate {
-            let cause = "generating a ValidatingAdmissionPolicy is not built yet in this version of Ephor, so the \
-                         webhook enforces this rule";
-            found.warn(format_args!("{field}.cel.generate"), cause);
-        }
     }
     if let Some(standard) = &it.pod_security {
         // Kyverno's refusal leaves `validate` out of the path.
