@@ -4,6 +4,7 @@ use super::records::{self, EXCEPTION, NAMESPACE, REQUEST};
 use super::{Built, Checker, Typed, typed};
 use crate::Dialect;
 use crate::dialect::Feature;
+use crate::library::MCP_METHODS;
 use crate::program::{Access, Constant, Input, Op, Receiver};
 use crate::syntax::Expr;
 use crate::types::Type;
@@ -118,6 +119,10 @@ impl<'e> Checker<'e> {
             _ if access != Access::Required => None,
             (Some("authorizer"), "requestResource") if dialect.has(Feature::Authorizer) => {
                 Some(self.authorizer(expr, Input::RequestAuthorizer, "kubernetes.authorization.ResourceCheck"))
+            }
+            (Some("mcp"), _) if dialect.has(Feature::Replies) => {
+                let (_, method) = MCP_METHODS.iter().find(|(name, _)| *name == field)?;
+                Some(typed(expr, Op::Constant(Constant::Str((*method).into())), Type::String))
             }
             (_, "Duration" | "Timestamp" | "CIDR" | "IP") => {
                 let name = expr.dotted_name().filter(|name| TYPE_NAMES.contains(&name.as_str()))?;

@@ -36,6 +36,10 @@ const FIELDS: &[(&str, &str, &[&str])] = &[
     ("user.ServiceAccount", "string", &["Name", "Namespace"]),
     ("jwt.Token", "bool", &["Valid"]),
     ("jwt.Token", "map(string, dyn)", &["Claims"]),
+    ("mcp.MCPRequest", "string", &["Method"]),
+    ("mcp.MCPRequest", "dyn", &["ID", "Paginated", "ToolCall", "PromptGet", "Initialize", "CreateMessage"]),
+    ("mcp.MCPRequest", "dyn", &["ResourceRead", "ResourceSubscribe", "ResourceUnsubscribe"]),
+    ("mcp.MCPRequest", "dyn", &["Elicitation", "Complete", "SetLogLevel"]),
     ("JSONPatch", "string", &["op", "path", "from"]),
     ("JSONPatch", "dyn", &["value"]),
 ];

@@ -12,6 +12,7 @@ mod images;
 mod kyverno;
 mod lists;
 mod math;
+mod mcp;
 mod named_formats;
 mod network;
 mod operators;
@@ -30,6 +31,7 @@ pub(crate) use authorization::RESPONSE;
 pub(crate) use authorizer::AccessCheck;
 pub(crate) use format::check_format;
 pub(crate) use images::Reference;
+pub(crate) use mcp::METHODS as MCP_METHODS;
 pub(crate) use time::is_valid_time;
 
 use std::collections::HashMap;
@@ -68,6 +70,7 @@ const LIBRARIES: &[(Feature, &[Function])] = &[
     (Feature::Patches, strings::PATCHES),
     (Feature::Authorizer, authorizer::FUNCTIONS),
     (Feature::Replies, authorization::FUNCTIONS),
+    (Feature::Replies, mcp::FUNCTIONS),
     (Feature::Replies, tokens::FUNCTIONS),
 ];
 

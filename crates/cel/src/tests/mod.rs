@@ -5,6 +5,7 @@ mod language;
 mod libraries;
 mod limits;
 mod lookups;
+mod mcp;
 mod policies;
 mod tokens;
 
