@@ -129,7 +129,7 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("policy", "reportsServer: {enabled: true}", "reportsServer.enabled: Ephor keeps reports"),
         ("policy", "reportsController: {profiling: {port: 1}}", "reportsController.profiling.port: it profiles"),
         ("policy", "reportsController: {featuresOverride: {tuf: {enabled: true}}}", "featuresOverride.tuf.enabled"),
-        ("policy", "features: {deferredLoading: {enabled: false}}", "features.deferredLoading.enabled"),
+        ("policy", "crds: {groups: {kyverno: {polices: false}}}", "crds.groups.kyverno.polices: there is no such"),
         ("policy", "admissionController: {replica: 3}", "'replica' not allowed"),
         ("policy", "reportsController: {featuresOverride: {backgroundScan: {enable: true}}}", "'enable' not allowed"),
         ("policy", "config: {create: false}", "config.name must name"),

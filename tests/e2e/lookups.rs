@@ -62,7 +62,7 @@ fn service() -> Result<(String, mpsc::Receiver<String>)> {
 }
 
 #[test]
-fn calls_are_answered_within_their_bounds_and_no_token_reaches_a_service() -> Result<()> {
+fn calls_are_answered_within_their_bounds_and_the_own_token_reaches_no_service() -> Result<()> {
     let cluster = Story::begin()?;
     let _admission =
         cluster.admission(&["--httpBlocklist=", "--apiCallTimeout=2s", "--maxAPICallResponseLength=50000"])?;
@@ -133,4 +133,35 @@ fn global_context_follows_its_source_and_says_why_it_fails() -> Result<()> {
     })?;
     cluster.delete("GlobalContextEntry", "watched")?.assert_accepted()?;
     assert_reads(&namespace, watched, "failed to fetch entry key=watched")
+}
+
+#[test]
+fn the_token_for_services_goes_only_with_the_calls_of_cluster_policies() -> Result<()> {
+    let cluster = Story::begin()?;
+    let token = tempfile::NamedTempFile::new()?;
+    std::fs::write(&token, "for-services")?;
+    let _admission = cluster.admission(&[
+        "--httpBlocklist=",
+        &format!("--apiCallTokenPath={}", token.path().display()),
+        "--allowHTTPInNamespacedPolicies",
+    ])?;
+    let (namespace, (url, lines)) = (cluster.scratch_namespace()?, service()?);
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "resourceNames": ["probe"], "operations": ["CREATE"]});
+    let spec = json!({
+        "matchConstraints": {"resourceRules": [rule]}, "evaluation": {"background": {"enabled": false}},
+        "validations": [{"expression": format!("dyn(http.Get('{url}/small')) == 1")}],
+    });
+    for (kind, expected) in [("NamespacedValidatingPolicy", false), ("ValidatingPolicy", true)] {
+        let policy =
+            json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "call"}, "spec": spec});
+        namespace.install(&policy.to_string())?;
+        let seen = eventually("a call", || {
+            namespace.dry_run(PROBE)?;
+            let seen: Vec<_> = lines.try_iter().collect();
+            ensure!(!seen.is_empty() && (!expected || seen.concat().contains("bearer")), "it saw {seen:?}");
+            Ok(seen)
+        })?;
+        assert_eq!(seen.contains(&"authorization: bearer for-services".into()), expected, "{seen:?}");
+    }
+    Ok(())
 }

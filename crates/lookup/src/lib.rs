@@ -185,6 +185,11 @@ impl Answers {
         self.rest.is_none()
     }
 
+    /// For when the next policy calls with other credentials than the last.
+    pub fn forget_replies_of_services(&mut self) {
+        self.known.retain(|lookup, answer| !matches!((lookup, answer), (Lookup::Http(_), Ok(_))));
+    }
+
     /// Everything that was asked, which is what the results depend on.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Lookup, &Answer)> {
         self.known.iter()

@@ -14,6 +14,8 @@ use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Upkeep, Webho
 pub struct Options {
     pub force_failure_policy_ignore: bool,
     pub allow_http_in_namespaced_policies: bool,
+    /// The context entries of a rule or a loop are all loaded first, whether they are used or not.
+    pub eager_context: bool,
 }
 
 #[derive(Debug)]

@@ -74,6 +74,12 @@ pub struct ProcessFlags {
     /// Answer from a watch for the ConfigMaps that are labelled cache.kyverno.io/enabled
     #[arg(long, default_value = "true")]
     pub(crate) enable_config_map_caching: bool,
+    /// Load a context entry when it is first used, and not before its rule runs
+    #[arg(long, env = "FLAG_ENABLE_DEFERRED_LOADING", default_value = "true")]
+    pub(crate) enable_deferred_loading: bool,
+    /// A token that cluster-scoped policies send to the services that they call, if this file exists
+    #[arg(long, default_value = "/var/run/secrets/kyverno/apicall/token")]
+    pub(crate) api_call_token_path: std::path::PathBuf,
     /// How many GlobalContextEntries are loaded; 0 is unlimited
     #[arg(long, default_value_t = 0)]
     pub(crate) max_global_context_entries: u16,
@@ -149,7 +155,6 @@ const INERT: &[Inert] = &[
         reason: "all metrics are on --metricsPort",
         flags: &[("controllerRuntimeMetricsAddress", &["", ":8080", "0"])],
     },
-    Inert { reason: "data is always fetched when it is first used", flags: &[("enableDeferredLoading", &["true"])] },
     Inert {
         reason: "only the cleanup controller uses it",
         flags: &[("cleanupServerHost", &[""]), ("cleanupServerPort", &["9443"])],
@@ -171,9 +176,6 @@ const INERT: &[Inert] = &[
         ],
     },
 ];
-
-/// The inert flags that fall back on an environment variable, which is refused as the flag would be.
-const INERT_VARIABLES: &[(&str, &str)] = &[("enableDeferredLoading", "FLAG_ENABLE_DEFERRED_LOADING")];
 
 /// Reads the command line, or explains what is wrong with it and exits. `inert` adds the controller's own.
 pub fn parse<F: Parser>(inert: &[Inert]) -> F {
@@ -233,7 +235,6 @@ fn refusing(reason: &'static str, (name, accepted): (&'static str, &'static [&'s
         };
         if accepted.iter().any(same) { Ok(()) } else { Err(format!("{reason}; it accepts only {accepted:?}")) }
     });
-    let flag = INERT_VARIABLES.iter().filter(|pair| pair.0 == name).fold(flag, |flag, pair| flag.env(pair.1));
     if is_switch { bare_means_true(flag) } else { flag }
 }
 

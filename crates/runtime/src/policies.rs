@@ -119,6 +119,7 @@ impl ProcessFlags {
         Options {
             force_failure_policy_ignore: self.force_failure_policy_ignore,
             allow_http_in_namespaced_policies: self.allow_http_in_namespaced_policies,
+            eager_context: !self.enable_deferred_loading,
         }
     }
 

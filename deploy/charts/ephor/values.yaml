@@ -46,6 +46,11 @@ crds:
   annotations: {}
   customLabels: {}
 
+# A ServiceAccount token that cluster-scoped policies send to the services that they call. An empty audience sends none.
+apiCallToken:
+  audience: kyverno-svc.kyverno.io
+  expirationSeconds: 3600
+
 openreports:
   # Writes the reports of openreports.io in place of those of wgpolicyk8s.io.
   enabled: false
@@ -200,7 +205,7 @@ features:
   # Whether the resource webhooks follow the policies.
   autoUpdateWebhooks:
     enabled: true
-  # It cannot be turned off.
+  # Loads a context entry when it is first used, and not before its rule runs.
   deferredLoading:
     enabled: true
   # Makes a ValidatingAdmissionPolicy from each policy that asks for one.

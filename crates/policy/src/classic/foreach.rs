@@ -54,7 +54,7 @@ impl Loop {
         }
         scope.trace().element(element);
         let _preconditions = scope.trace().enter("preconditions");
-        let scope = scope.with_element(index, element).with_context(&self.context);
+        let scope = scope.with_element(index, element).enter_context(&self.context)?;
         Ok(self.preconditions.test(scope)?.holds.then_some(scope))
     }
 }

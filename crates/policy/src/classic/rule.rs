@@ -108,7 +108,13 @@ impl ClassicRule {
             Some(_) => return Ok(()),
         }
         let (run, start) = (Run::new(scene, active.policy(), &self.traits), output.results.len());
-        let scope = run.scope().with_context(&self.context);
+        let scope = match Halt::split(run.scope().enter_context(&self.context))? {
+            Ok(scope) => scope,
+            Err(cause) => {
+                output.results.push(self.result(Outcome::Error, cause));
+                return Ok(());
+            }
+        };
         if let Some(unmet) = self.unmet(&self.preconditions, scope)? {
             output.results.push(RuleResult { properties: self.written_properties(), ..unmet });
         } else {

@@ -143,6 +143,17 @@ impl<'a> Scope<'_, 'a> {
         context.entries().iter().fold(self, |scope, entry| scope.push(Bound::Entry(entry, Cell::new(None))))
     }
 
+    /// Declares context entries, and loads them all if deferred loading is off.
+    pub(super) fn enter_context(self, context: &'a Context) -> Result<Self, Halt> {
+        if !self.run.policy.options.eager_context {
+            return Ok(self.with_context(context));
+        }
+        context.entries().iter().try_fold(self, |scope, entry| {
+            let loaded = scope.load(entry).map_err(|error| scope.halt(error).within("failed to load context"))?;
+            Ok(scope.push(Bound::Entry(entry, Cell::new(Some(loaded)))))
+        })
+    }
+
     fn push(self, bound: Bound<'a>) -> Self {
         self.run.budget.spend(STEPS_PER_BINDING);
         Scope { top: Some(self.run.scene.arena.alloc(Binding { bound, below: self.top })), ..self }

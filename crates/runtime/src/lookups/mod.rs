@@ -55,6 +55,8 @@ pub struct Inquiry {
     settings: Arc<Settings>,
     answers: Answers,
     writes: Writes,
+    /// Calls to services carry the token. A tenant could collect it, so those of a namespaced policy do not.
+    sends_token: bool,
     deadline: Instant,
     scratch: Arena,
     /// When this last let other tasks run.
@@ -80,7 +82,16 @@ impl Lookups {
     pub fn begin(&self, writes: Writes, deadline: Instant) -> Inquiry {
         let answers = Answers::new(jiff::Timestamp::now(), fastrand::u64(..));
         let (lookups, settings) = (self.clone(), self.0.settings.current());
-        Inquiry { lookups, settings, answers, writes, deadline, scratch: Arena::new(), rested: Instant::now() }
+        Inquiry {
+            lookups,
+            settings,
+            answers,
+            writes,
+            sends_token: false,
+            deadline,
+            scratch: Arena::new(),
+            rested: Instant::now(),
+        }
     }
 }
 
@@ -100,6 +111,10 @@ impl Inquiry {
             tokio::task::yield_now().await;
             started = Instant::now();
             self.rested = started;
+        }
+        let sends_token = !policy.policy().kind().is_namespaced();
+        if std::mem::replace(&mut self.sends_token, sends_token) != sends_token {
+            self.answers.forget_replies_of_services();
         }
         let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
         let span = traces::policy(policy.policy(), request);
@@ -163,7 +178,9 @@ impl Inquiry {
         let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
         // Boxed, so that a request without lookups does not carry this future's size.
         let answer = if Instant::now() < self.deadline {
-            Box::pin(timeout_at(deadline, sources.fetch(&lookup, writes))).await.unwrap_or_else(|_| Err(late()))
+            Box::pin(timeout_at(deadline, sources.fetch(&lookup, writes, self.sends_token)))
+                .await
+                .unwrap_or_else(|_| Err(late()))
         } else {
             Err(late())
         };

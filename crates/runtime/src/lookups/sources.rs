@@ -1,10 +1,11 @@
 //! Where each kind of lookup is answered from.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ephor_json::Document;
-use ephor_lookup::{Answer, Failure, Lookup};
+use ephor_lookup::{Answer, Failure, HttpCall, Lookup};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::Semaphore;
 
@@ -27,7 +28,7 @@ pub(super) struct Sources {
     process: Process,
     namespaces: Namespaces,
     cluster: ClusterSource,
-    remote: Arc<Remote>,
+    pub(super) remote: Arc<Remote>,
     /// Those with [`CACHE_LABEL`], watched from the first time that a context entry reads a ConfigMap.
     config_maps: OnceLock<Mirror<Arc<Document>>>,
     pub(super) settings: LiveSettings,
@@ -41,9 +42,22 @@ pub(super) struct Remote {
     pub(super) api_server: ApiServer,
     pub(super) outbound: Outbound,
     timeout: Duration,
+    token_path: PathBuf,
 }
 
 impl Remote {
+    /// Adds the token for services, which has an audience of its own, so the API server does not take it.
+    ///
+    /// The kubelet renews the file, so it is read for each call.
+    pub(super) async fn identified(&self, mut call: HttpCall) -> HttpCall {
+        if !call.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
+            && let Ok(token) = tokio::fs::read_to_string(&self.token_path).await
+        {
+            call.headers.insert("Authorization".into(), format!("Bearer {}", token.trim()));
+        }
+        call
+    }
+
     pub(super) async fn in_time<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         tokio::time::timeout(self.timeout, call).await.unwrap_or_else(|_| Err(late()))
     }
@@ -57,6 +71,7 @@ impl Sources {
             api_server: ApiServer { client: client.clone(), largest_reply },
             outbound: Outbound::new(flags.http_blocklist.clone(), flags.http_allowlist.clone(), largest_reply),
             timeout: Some(flags.api_call_timeout).filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX),
+            token_path: flags.api_call_token_path.clone(),
         });
         Sources {
             process: process.clone(),
@@ -87,8 +102,12 @@ impl Sources {
         }
     }
 
-    pub(super) async fn fetch(&self, lookup: &Lookup, writes: Writes) -> Answer {
-        self.remote.in_time(self.ask(lookup, writes)).await
+    pub(super) async fn fetch(&self, lookup: &Lookup, writes: Writes, with_token: bool) -> Answer {
+        let identified = match lookup {
+            Lookup::Http(call) if with_token => Some(Lookup::Http(self.remote.identified(call.clone()).await)),
+            _ => None,
+        };
+        self.remote.in_time(self.ask(identified.as_ref().unwrap_or(lookup), writes)).await
     }
 
     async fn ask(&self, lookup: &Lookup, writes: Writes) -> Answer {

@@ -89,10 +89,6 @@
   values:
     global.templating.debug: false
 
-- advice: Ephor sends no token of its own to a service; give the call an Authorization header
-  values:
-    apiCallToken: {audience: kyverno-svc.kyverno.io, expirationSeconds: 3600}
-
 - advice: image registries and signatures are not built yet
   values:
     features.tuf: {enabled: false}

@@ -39,6 +39,17 @@ ephor-token:
         - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
         - downwardAPI: {items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]}
 {{- end }}
+{{- /* Without an audience it would be a token for the API server. The uninstall Job has no `features`, and calls nothing. */}}
+{{- if and .features (.root.Values.apiCallToken).audience }}
+apicall-token:
+  mount: {mountPath: /var/run/secrets/kyverno/apicall, readOnly: true}
+  source:
+    projected:
+      sources:
+        - serviceAccountToken:
+            path: token
+            {{- include "ephor.fields" .root.Values.apiCallToken | nindent 12 }}
+{{- end }}
 {{- if (.roots).data }}
 ca-certificates:
   mount: {mountPath: /etc/ssl/certs/ca-certificates.crt, subPath: ca-certificates.crt, readOnly: true}
@@ -111,6 +122,7 @@ env:
   "apiCallTimeout" $features.globalContext.apiCallTimeout
   "maxGlobalContextEntries" $features.globalContext.maxGlobalContextEntries
   "enableConfigMapCaching" $features.configMapCaching.enabled
+  "enableDeferredLoading" $features.deferredLoading.enabled
   "enablePolicyException" $features.policyExceptions.enabled
   "exceptionNamespace" $features.policyExceptions.namespace
 }}

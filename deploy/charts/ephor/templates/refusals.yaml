@@ -37,11 +37,11 @@
 {{- end }}
 {{- end }}
 
-{{- $places := dict "features" .Values.features }}
-{{- range $controllers }}{{ $_ := set $places (printf "%s.featuresOverride" .) (index $.Values .).featuresOverride }}{{ end }}
-{{- range $place, $features := $places }}
-{{- if not (dig "deferredLoading" "enabled" true ($features | default dict)) }}
-{{- $refusals = append $refusals (printf "%s.deferredLoading.enabled: data is always fetched when it is first used" $place) }}
+{{- range $group, $plurals := .Values.crds.groups }}
+{{- range $plural, $_ := $plurals }}
+{{- if not ($.Files.Glob (printf "files/crds/%s.%s.*json" $plural $group)) }}
+{{- $refusals = append $refusals (printf "crds.groups.%s.%s: there is no such CRD" $group $plural) }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -61,3 +61,13 @@ fn a_given_value_stands_in_for_a_source_that_cannot_be_asked() {
     request.given.variables = variables.root();
     assert_eq!(describe(&world.respond(Stage::Validate, &request)[0].results[0]), "fail r: given");
 }
+
+#[test]
+fn without_deferred_loading_an_unused_entry_can_break_its_rule() {
+    let policy = on_pods(&format!("context: [{{name: unused, apiCall: {{urlPath: /down}}}}], {DENY}"));
+    for (eager_context, expected) in [(false, "fail r: no"), (true, "error r: failed to load context: *refused*")] {
+        let policy = Policy::compile(document(&policy).root(), &Options { eager_context, ..Options::default() });
+        let world = World { policies: PolicySet::new(policy.map(Arc::new), []), objects: Vec::new() };
+        expect(&world.create(POD), expected, "an unused entry");
+    }
+}

@@ -185,7 +185,7 @@ impl Load {
         let headers = service.headers.iter().map(|header| (header.key.clone(), header.value.clone())).collect();
         let ca_bundle = Some(service.ca_bundle.clone()).filter(|bundle| !bundle.is_empty());
         let call = HttpCall { method, url: service.url.clone(), headers, body, ca_bundle };
-        match outbound.send(&call).await.map_err(|error| failure(&error))? {
+        match outbound.send(&self.loader.remote.identified(call).await).await.map_err(|error| failure(&error))? {
             (status, text) if status.is_success() => {
                 Document::parse(&text).map_err(|error| Failure::Other(format!("the reply is not JSON: {error}")))
             }
