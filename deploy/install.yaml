@@ -455,6 +455,20 @@ rules:
     - delete
     - deletecollection
   - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    - mutatingadmissionpolicies
+    - mutatingadmissionpolicybindings
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - delete
+  - apiGroups:
     - kyverno.io
     resources:
     - clusterpolicies/status
@@ -790,6 +804,15 @@ rules:
     - list
     - watch
     - delete
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+    verbs:
+    - get
+    - list
+    - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1475,6 +1498,14 @@ spec:
       dnsPolicy: ClusterFirst
       nodeSelector:
         kubernetes.io/os: linux
+      volumes:
+      - name: apicall-token
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: kyverno-svc.kyverno.io
+              expirationSeconds: 3600
+              path: token
       containers:
         - name: kyverno
           image: "registry.example.com/ephor/ephor-admission:0.1.0"
@@ -1497,6 +1528,10 @@ spec:
             runAsUser: 65534
             seccompProfile:
               type: RuntimeDefault
+          volumeMounts:
+          - mountPath: /var/run/secrets/kyverno/apicall
+            name: apicall-token
+            readOnly: true
           env:
             - name: KYVERNO_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -1514,6 +1549,7 @@ spec:
             - "--crdWatcher=false"
             - "--disableMetrics=false"
             - "--enableConfigMapCaching=true"
+            - "--enableDeferredLoading=true"
             - "--enablePolicyException=false"
             - "--loggingFormat=text"
             - "--maxAPICallResponseLength=2000000"
@@ -1529,6 +1565,8 @@ spec:
             - "--dumpPayload=false"
             - "--excludeBootstrapResources=false"
             - "--forceFailurePolicyIgnore=false"
+            - "--generateMutatingAdmissionPolicy=false"
+            - "--generateValidatingAdmissionPolicy=true"
             - "--maxAdmissionReports=1000"
             - "--protectManagedResources=false"
             - "--reportsServiceAccountName=system:serviceaccount:kyverno:kyverno-reports-controller"
@@ -1616,6 +1654,14 @@ spec:
       dnsPolicy: ClusterFirst
       nodeSelector:
         kubernetes.io/os: linux
+      volumes:
+      - name: apicall-token
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: kyverno-svc.kyverno.io
+              expirationSeconds: 3600
+              path: token
       containers:
         - name: controller
           image: "registry.example.com/ephor/ephor-background:0.1.0"
@@ -1638,6 +1684,10 @@ spec:
             runAsUser: 65534
             seccompProfile:
               type: RuntimeDefault
+          volumeMounts:
+          - mountPath: /var/run/secrets/kyverno/apicall
+            name: apicall-token
+            readOnly: true
           env:
             - name: KYVERNO_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -1654,6 +1704,7 @@ spec:
             - "--crdWatcher=false"
             - "--disableMetrics=false"
             - "--enableConfigMapCaching=true"
+            - "--enableDeferredLoading=true"
             - "--enablePolicyException=false"
             - "--loggingFormat=text"
             - "--maxAPICallResponseLength=2000000"
@@ -1732,6 +1783,14 @@ spec:
       dnsPolicy: ClusterFirst
       nodeSelector:
         kubernetes.io/os: linux
+      volumes:
+      - name: apicall-token
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: kyverno-svc.kyverno.io
+              expirationSeconds: 3600
+              path: token
       containers:
         - name: controller
           image: "registry.example.com/ephor/ephor-cleanup:0.1.0"
@@ -1754,6 +1813,10 @@ spec:
             runAsUser: 65534
             seccompProfile:
               type: RuntimeDefault
+          volumeMounts:
+          - mountPath: /var/run/secrets/kyverno/apicall
+            name: apicall-token
+            readOnly: true
           env:
             - name: KYVERNO_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -1769,6 +1832,7 @@ spec:
             - "--crdWatcher=false"
             - "--disableMetrics=false"
             - "--enableConfigMapCaching=true"
+            - "--enableDeferredLoading=true"
             - "--enablePolicyException=false"
             - "--loggingFormat=text"
             - "--maxAPICallResponseLength=2000000"
@@ -1864,6 +1928,14 @@ spec:
       dnsPolicy: ClusterFirst
       nodeSelector:
         kubernetes.io/os: linux
+      volumes:
+      - name: apicall-token
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: kyverno-svc.kyverno.io
+              expirationSeconds: 3600
+              path: token
       containers:
         - name: controller
           image: "registry.example.com/ephor/ephor-reports:0.1.0"
@@ -1886,6 +1958,10 @@ spec:
             runAsUser: 65534
             seccompProfile:
               type: RuntimeDefault
+          volumeMounts:
+          - mountPath: /var/run/secrets/kyverno/apicall
+            name: apicall-token
+            readOnly: true
           env:
             - name: KYVERNO_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -1902,6 +1978,7 @@ spec:
             - "--crdWatcher=false"
             - "--disableMetrics=false"
             - "--enableConfigMapCaching=true"
+            - "--enableDeferredLoading=true"
             - "--enablePolicyException=false"
             - "--loggingFormat=text"
             - "--maxAPICallResponseLength=2000000"
@@ -1914,9 +1991,11 @@ spec:
             - "--backgroundScan=true"
             - "--backgroundScanInterval=1h"
             - "--backgroundScanWorkers=2"
+            - "--mutatingAdmissionPolicyReports=false"
             - "--openreportsEnabled=false"
             - "--policyReports=true"
             - "--skipResourceFilters=true"
+            - "--validatingAdmissionPolicyReports=true"
           ports:
             - containerPort: 8000
               name: metrics-port

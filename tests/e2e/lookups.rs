@@ -156,7 +156,7 @@ fn the_token_for_services_goes_only_with_the_calls_of_cluster_policies() -> Resu
             json!({"apiVersion": "policies.kyverno.io/v1", "kind": kind, "metadata": {"name": "call"}, "spec": spec});
         namespace.install(&policy.to_string())?;
         let seen = eventually("a call", || {
-            namespace.dry_run(PROBE)?;
+            namespace.dry_run(PROBE)?.assert_refused("call")?;
             let seen: Vec<_> = lines.try_iter().collect();
             ensure!(!seen.is_empty() && (!expected || seen.concat().contains("bearer")), "it saw {seen:?}");
             Ok(seen)

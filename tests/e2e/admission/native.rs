@@ -83,8 +83,8 @@ fn a_generated_mutation_is_mended_and_outlasts_the_engine() -> Result<()> {
     })?;
     // Stories share the cluster, and the next must not meet the mutation.
     cluster.delete("MutatingPolicy", "team")?.assert_accepted()?;
-    cluster.delete("MutatingAdmissionPolicyBinding", "mpol-team-binding")?;
-    cluster.delete("MutatingAdmissionPolicy", "mpol-team")?;
+    let _perhaps_collected = cluster.delete("MutatingAdmissionPolicyBinding", "mpol-team-binding")?;
+    let _perhaps_collected = cluster.delete("MutatingAdmissionPolicy", "mpol-team")?;
     eventually("no label", || {
         Ok(ensure!(cluster.dry_run(UNLABELLED)?.assert_accepted()?["metadata"]["labels"].is_null(), "it has one"))
     })
