@@ -13,6 +13,7 @@ mod install;
 mod lookups;
 mod monitoring;
 mod pod_security;
+mod preview;
 mod reports;
 mod synchronization;
 

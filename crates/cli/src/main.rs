@@ -5,12 +5,16 @@
 mod apply;
 mod cluster;
 mod create;
+mod explain;
 mod fix;
 mod input;
 mod jp;
+mod junit;
 mod kinds;
 mod migrate;
 mod pipeline;
+mod preview;
+mod sources;
 mod table;
 mod terminal;
 mod test;
@@ -41,6 +45,10 @@ const LOG_SWITCHES: [&str; 6] =
 enum Command {
     /// Apply policies to resources in files or in a cluster
     Apply(Box<apply::Flags>),
+    /// Show why each rule passes, fails or does not apply to a resource
+    Explain(Box<explain::Flags>),
+    /// Show what a change of policies would do, and write nothing
+    Preview(Box<preview::Flags>),
     /// Check that policies give the results that test files expect
     Test(test::Flags),
     /// Try JMESPath expressions
@@ -103,6 +111,8 @@ fn parse_and_run() -> ExitCode {
 fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::Apply(flags) => return apply::run(&flags, out),
+        Command::Explain(flags) => explain::run(&flags, out)?,
+        Command::Preview(flags) => return preview::run(&flags, out),
         Command::Test(flags) => test::run(&flags, out)?,
         Command::Jp(command) => jp::run(command, out)?,
         Command::Create(flags) => create::run(flags, out)?,

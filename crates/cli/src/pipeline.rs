@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use ephor_json::{Arena, Document};
 use ephor_lookup::Answers;
+use ephor_lookup::trace::Finding;
 use ephor_policy::{Needed, Operation, Outcome, Request, Response, RuleResult, Stage, evaluate};
 use jiff::Timestamp;
 
 use crate::input::payloads::Form;
 use crate::input::policies::{Family, Loaded};
+use crate::sources::Subject;
 use crate::world::World;
 
 const STEPS: [(Family, Stage); 10] = [
@@ -23,6 +25,12 @@ const STEPS: [(Family, Stage); 10] = [
     (Family::Deleting, Stage::Delete),
     (Family::Cleanup, Stage::Delete),
 ];
+
+/// A cluster makes all changes before it validates.
+const STEPS_IN_CLUSTER: [(Family, Stage); 10] = {
+    let [classic_mutate, classic_validate, native_mutate, mutate, a, b, c, d, e, f] = STEPS;
+    [native_mutate, classic_mutate, mutate, classic_validate, a, b, c, d, e, f]
+};
 
 pub(crate) struct Pipeline<'p> {
     pub(crate) policies: &'p [Loaded],
@@ -47,6 +55,31 @@ impl Verdict<'_> {
     }
 }
 
+/// Is shown each stage of each policy as it ends.
+pub(crate) trait Watcher<'p> {
+    fn traces(&self, stage: Stage) -> bool;
+    fn saw(&mut self, run: &Run<'_, 'p>);
+}
+
+pub(crate) struct Run<'r, 'p> {
+    pub(crate) loaded: &'p Loaded,
+    pub(crate) stage: Stage,
+    pub(crate) request: &'r Request<'r>,
+    pub(crate) response: &'r Response<'p>,
+    pub(crate) answers: &'r Answers,
+    /// Empty unless the stage was traced.
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl Run<'_, '_> {
+    /// Whether a cluster would refuse the request for this result.
+    pub(crate) fn is_denied_by(&self, result: &RuleResult<'_>) -> bool {
+        matches!(self.stage, Stage::Mutate | Stage::Validate)
+            && result.denies()
+            && self.loaded.policy().runs_at_admission()
+    }
+}
+
 /// One resource on its way through.
 struct Passage<'p, 'r> {
     pipeline: &'r Pipeline<'p>,
@@ -54,13 +87,31 @@ struct Passage<'p, 'r> {
     object: Arc<Document>,
     verdicts: Vec<Verdict<'p>>,
     scratch: Arena,
+    watcher: Option<&'r mut dyn Watcher<'p>>,
 }
 
 impl<'p> Pipeline<'p> {
     /// Without an operation, the values name it.
     pub(crate) fn judge(&self, resource: &Arc<Document>, operation: Option<Operation>) -> Vec<Verdict<'p>> {
-        let mut passage = self.passage(resource, operation);
-        for (family, stage) in STEPS {
+        self.judge_resource(self.passage(resource, operation), resource)
+    }
+
+    /// As [`Pipeline::judge`] or [`Pipeline::judge_payload`].
+    pub(crate) fn judge_watched(
+        &self,
+        subject: &Subject,
+        operation: Option<Operation>,
+        watcher: &mut dyn Watcher<'p>,
+    ) -> Vec<Verdict<'p>> {
+        let passage = Passage { watcher: Some(watcher), ..self.passage(&subject.document, operation) };
+        match subject.form {
+            Form::Resource => self.judge_resource(passage, &subject.document),
+            form => self.judge_form(passage, form),
+        }
+    }
+
+    fn judge_resource(&self, mut passage: Passage<'p, '_>, resource: &Arc<Document>) -> Vec<Verdict<'p>> {
+        for (family, stage) in if self.world.as_in_cluster { STEPS_IN_CLUSTER } else { STEPS } {
             if stage == Stage::Delete {
                 passage.object = Arc::clone(resource);
             }
@@ -81,7 +132,11 @@ impl<'p> Pipeline<'p> {
 
     /// A payload is seen only by the policies that are meant for its form.
     pub(crate) fn judge_payload(&self, payload: &Arc<Document>, form: Form) -> Vec<Verdict<'p>> {
-        let mut passage = self.passage(payload, Some(Operation::Create));
+        self.judge_form(self.passage(payload, None), form)
+    }
+
+    fn judge_form(&self, mut passage: Passage<'p, '_>, form: Form) -> Vec<Verdict<'p>> {
+        passage.operation = Some(Operation::Create);
         for loaded in self.policies {
             match loaded.family {
                 Family::Validating if loaded.form == form => passage.step(loaded, Stage::Validate),
@@ -93,14 +148,23 @@ impl<'p> Pipeline<'p> {
     }
 
     fn passage(&self, object: &Arc<Document>, operation: Option<Operation>) -> Passage<'p, '_> {
-        Passage { pipeline: self, operation, object: Arc::clone(object), verdicts: Vec::new(), scratch: Arena::new() }
+        let (object, scratch) = (Arc::clone(object), Arena::new());
+        Passage { pipeline: self, operation, object, verdicts: Vec::new(), scratch, watcher: None }
     }
 
     /// Runs one stage to its end, and answers what it asks on the way.
-    fn evaluate(&self, loaded: &'p Loaded, stage: Stage, request: &Request<'_>, scratch: &Arena) -> Response<'p> {
-        let mut answers = Answers::new(self.now, fastrand::u64(..));
+    fn evaluate(
+        &self,
+        loaded: &'p Loaded,
+        stage: Stage,
+        request: &Request<'_>,
+        answers: &mut Answers,
+        scratch: &Arena,
+    ) -> Response<'p> {
         loop {
-            match evaluate(&loaded.active, stage, request, &answers, scratch) {
+            // A run that stopped half way explains nothing.
+            answers.tracer().take();
+            match evaluate(&loaded.active, stage, request, answers, scratch) {
                 Ok(response) => return response,
                 Err(_) if !answers.admit_lookup() => {}
                 Err(Needed(lookup)) => {
@@ -150,6 +214,23 @@ impl<'p> Passage<'p, '_> {
         let world = self.pipeline.world;
         let operation = if stage == Stage::Delete { Some(Operation::Create) } else { self.operation };
         let request = world.request(&self.scratch, loaded, self.object.root(), operation);
-        self.pipeline.evaluate(loaded, stage, &request, &self.scratch)
+        let request = world.as_controllers_see(request, loaded, stage);
+        // Two runs that are compared have to draw the same random values.
+        let now = self.pipeline.now;
+        let mut answers =
+            Answers::new(now, if world.as_in_cluster { now.as_nanosecond() as u64 } else { fastrand::u64(..) });
+        if self.watcher.as_ref().is_some_and(|watcher| watcher.traces(stage)) {
+            answers = answers.traced();
+        }
+        let mut response = self.pipeline.evaluate(loaded, stage, &request, &mut answers, &self.scratch);
+        // At admission, a policy that breaks changes nothing.
+        if world.as_in_cluster && response.results.iter().any(|result| result.outcome == Outcome::Error) {
+            response.patched = None;
+        }
+        if let Some(watcher) = &mut self.watcher {
+            let findings = answers.tracer().take();
+            watcher.saw(&Run { loaded, stage, request: &request, response: &response, answers: &answers, findings });
+        }
+        response
     }
 }

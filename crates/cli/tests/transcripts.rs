@@ -65,6 +65,23 @@ fn the_manual_shows_what_happens() {
 }
 
 #[test]
+fn explain_points_at_what_decided() {
+    check("docs/explain.md");
+    check("crates/cli/tests/transcripts/explain.md");
+}
+
+#[test]
+fn no_output_has_a_secrets_data() {
+    check("crates/cli/tests/transcripts/secrets.md");
+}
+
+#[test]
+fn preview_lists_what_would_change() {
+    check("docs/preview.md");
+    check("crates/cli/tests/transcripts/preview.md");
+}
+
+#[test]
 fn kubernetes_own_policies_run_with_their_bindings() {
     check("crates/cli/tests/transcripts/native.md");
 }

@@ -1,101 +1,18 @@
 //! The flags of `ephor apply`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use crate::cluster::Connection;
-use crate::input::STDIN;
-use crate::input::payloads::Form;
+use crate::sources::Sources;
 
 #[derive(Args)]
 pub(crate) struct Flags {
-    /// Policies: files, folders, git URLs, or - for standard input
-    #[arg(value_name = "POLICY")]
-    pub(super) policies: Vec<PathBuf>,
-    /// Resources: files, folders, or - for standard input. With --cluster, names
-    #[arg(short, long = "resource", alias = "resources", value_name = "PATH", value_delimiter = ',')]
-    pub(super) resources: Vec<PathBuf>,
-    /// JSON or YAML documents, for policies in JSON mode
-    #[arg(long = "json", value_name = "FILE", value_delimiter = ',')]
-    json_payloads: Vec<PathBuf>,
-    /// Check requests as JSON, for policies in HTTP mode
-    #[arg(long = "http-payload", value_name = "FILE", value_delimiter = ',')]
-    http_payloads: Vec<PathBuf>,
-    /// Check requests as JSON, for policies in Envoy mode
-    #[arg(long = "envoy-payload", value_name = "FILE", value_delimiter = ',')]
-    envoy_payloads: Vec<PathBuf>,
-    /// Objects that rules on existing objects may change
-    #[arg(long = "target-resource", alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
-    pub(super) targets: Vec<PathBuf>,
-    /// The parameters of admission policies, and further objects that policies may read
-    #[arg(long = "parameter-resource", value_name = "PATH", value_delimiter = ',')]
-    pub(super) parameters: Vec<PathBuf>,
-    /// PolicyExceptions
-    #[arg(short, long = "exception", alias = "exceptions", value_name = "PATH", value_delimiter = ',')]
-    pub(super) exceptions: Vec<PathBuf>,
-    /// Also use the exceptions among the resources
-    #[arg(long, alias = "exceptions-with-resources")]
-    pub(super) exceptions_within_resources: bool,
-    /// Also use the exceptions among the policies
-    #[arg(long)]
-    pub(super) exceptions_within_policies: bool,
-    /// A Values file: variables, and the labels of namespaces
-    #[arg(short = 'f', long, value_name = "FILE")]
-    pub(super) values_file: Option<PathBuf>,
-    /// Variables of classic policies
-    #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',')]
-    pub(super) set: Vec<String>,
-    /// A UserInfo file: who makes the requests
-    #[arg(short, long, value_name = "FILE")]
-    pub(super) userinfo: Option<PathBuf>,
-    /// A Context file: the objects and images that CEL policies look up
-    #[arg(long, value_name = "FILE")]
-    pub(super) context_file: Option<PathBuf>,
-    /// CustomResourceDefinitions, which give their kinds' plural, scope and schema
-    #[arg(long, alias = "crd-path", value_name = "PATH", value_delimiter = ',')]
-    pub(super) crd_paths: Vec<PathBuf>,
-    /// The branch of a git URL, whose path is then a folder
-    #[arg(short = 'b', long, value_name = "BRANCH")]
-    pub(super) git_branch: Option<String>,
-    /// The user for git URLs
-    #[arg(long, requires = "password")]
-    pub(super) username: Option<String>,
-    /// That user's password or token
-    #[arg(long, requires = "username")]
-    pub(super) password: Option<String>,
     #[command(flatten)]
-    pub(super) cluster: ClusterFlags,
+    pub(super) sources: Sources,
     #[command(flatten)]
     pub(super) results: ResultFlags,
-    #[command(flatten)]
-    inert: InertFlags,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "A live cluster")]
-pub(super) struct ClusterFlags {
-    /// Take the resources from a cluster, and let it answer lookups. Nothing is written
-    #[arg(short = 'c', long = "cluster")]
-    pub(super) enabled: bool,
-    #[command(flatten)]
-    pub(super) connection: Connection,
-    /// List only this namespace
-    #[arg(short, long)]
-    pub(super) namespace: Option<String>,
-    /// List only the kinds that have no namespace; with --namespace, those too
-    #[arg(long)]
-    pub(super) cluster_wide_resources: bool,
-    /// How many kinds to list at once
-    #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
-    pub(super) concurrent: u16,
-    /// How many objects to ask for at once
-    #[arg(long, default_value_t = 500, value_name = "COUNT")]
-    pub(super) batch_size: u32,
-    /// Warn of a kind that cannot be listed, and go on
-    #[arg(long, default_value = "true")]
-    pub(super) continue_on_error: bool,
 }
 
 #[derive(Args)]
@@ -110,9 +27,9 @@ pub(super) struct ResultFlags {
     /// Print reports
     #[arg(short, long)]
     pub(super) policy_report: bool,
-    /// The format of reports
-    #[arg(long, default_value = "yaml", value_name = "FORMAT", value_parser = ["json", "yaml"])]
-    pub(super) output_format: String,
+    /// The format of reports; or, for a code scanner or a CI server, of the results
+    #[arg(long, default_value = "yaml", value_name = "FORMAT")]
+    pub(super) output_format: Format,
     /// Print an exception for each failure
     #[arg(long)]
     pub(super) generate_exceptions: bool,
@@ -142,45 +59,33 @@ pub(super) struct ResultFlags {
     pub(super) show_performance: bool,
 }
 
-/// Kyverno's flags that have nothing to steer here, or whose feature is not built yet.
-#[derive(Args)]
-struct InertFlags {
-    /// An error is always one result, and never ends the run.
-    #[arg(long, hide = true)]
-    continue_on_fail: bool,
-    #[arg(long, hide = true)]
-    registry: bool,
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    Json,
+    Yaml,
+    Sarif,
+    Junit,
 }
 
 impl Flags {
-    pub(super) fn payloads(&self) -> impl Iterator<Item = (Form, &PathBuf)> {
-        let lists =
-            [(Form::Json, &self.json_payloads), (Form::Http, &self.http_payloads), (Form::Envoy, &self.envoy_payloads)];
-        lists.into_iter().flat_map(|(form, paths)| paths.iter().map(move |path| (form, path)))
-    }
-
     pub(super) fn check(&self) -> Result<()> {
-        let piped = |paths: &[PathBuf]| paths.iter().any(|path| path == Path::new(STDIN));
-        let has_payloads = self.payloads().next().is_some();
-        ensure!(!self.inert.registry, "--registry is not built yet in this version of Ephor");
+        let (sources, results) = (&self.sources, &self.results);
+        sources.check()?;
+        ensure!(!sources.policies.is_empty(), "require policy");
         ensure!(
-            self.values_file.is_none() || self.set.is_empty(),
-            "pass the values either using set flag or values_file flag"
-        );
-        ensure!(!self.policies.is_empty(), "require policy");
-        ensure!(
-            !(piped(&self.policies) && piped(&self.resources)),
-            "a stdin pipe can be used for either policies or resources, not both"
-        );
-        ensure!(
-            self.resources.is_empty() || self.json_payloads.is_empty(),
-            "both resource and json files can not be used together, use one or the other"
-        );
-        ensure!(
-            !self.resources.is_empty() || has_payloads || self.cluster.enabled,
+            !sources.resources.is_empty() || sources.payloads().next().is_some() || sources.cluster.enabled,
             "resource file(s) or cluster required"
         );
-        ensure!(!self.cluster.enabled || !has_payloads, "payloads and --cluster cannot be used together");
+        ensure!(
+            !(results.has_positions() && (results.policy_report || results.generate_exceptions || results.table)),
+            "SARIF and JUnit cannot be printed with --policy-report, --generate-exceptions or --table"
+        );
         Ok(())
+    }
+}
+
+impl ResultFlags {
+    pub(super) fn has_positions(&self) -> bool {
+        matches!(self.output_format, Format::Sarif | Format::Junit)
     }
 }

@@ -2,14 +2,13 @@
 
 mod exceptions;
 mod flags;
-mod inputs;
-mod listing;
+mod junit;
 mod objects;
 mod results;
+mod sarif;
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -18,12 +17,13 @@ use ephor_json::Document;
 use ephor_policy::{RuleResult, Stage};
 
 pub(crate) use self::flags::Flags;
-use self::flags::ResultFlags;
-use self::inputs::Inputs;
+use self::flags::{Format, ResultFlags};
+use crate::explain::{Account, Depth, explain};
 use crate::input::payloads::Form;
 use crate::input::policies::Family;
 use crate::input::resources::Key;
 use crate::pipeline::{Pipeline, Verdict};
+use crate::sources::{Inputs, Subject};
 use crate::terminal;
 
 /// Below this many pairs of a policy and a resource, one core is done in a blink.
@@ -34,19 +34,22 @@ struct Judged<'a> {
     resource: &'a Document,
     form: Form,
     verdicts: Vec<Verdict<'a>>,
+    subject: &'a Subject,
+    /// Only for the formats that have positions.
+    accounts: Vec<Account>,
 }
 
 pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
     flags.check()?;
     let started = Instant::now();
-    let (inputs, shown) = (Inputs::load(flags)?, &flags.results);
+    let (inputs, shown) = (Inputs::load(&flags.sources)?, &flags.results);
     let loading = started.elapsed();
-    let is_document = shown.policy_report || shown.generate_exceptions;
+    let is_document = shown.policy_report || shown.generate_exceptions || shown.has_positions();
     if !shown.for_pipe && !is_document {
         announce(&inputs, out)?;
     }
     let pipeline = Pipeline { policies: &inputs.policies, world: &inputs.world, now: jiff::Timestamp::now() };
-    let judged = judge(&pipeline, &inputs.subjects);
+    let judged = judge(&pipeline, &inputs.subjects, shown.has_positions());
     if shown.show_performance {
         terminal::complain(format_args!(
             "Loading took {loading:.1?}, and applying {:.1?}",
@@ -69,7 +72,11 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
             Outcome::Skip => &mut summary.skip,
         } += 1;
     }
-    if shown.policy_report {
+    if shown.output_format == Format::Sarif {
+        sarif::write(&judged, &inputs.invalid, shown, out)?;
+    } else if shown.output_format == Format::Junit {
+        junit::write(&judged, &inputs.invalid, shown, out)?;
+    } else if shown.policy_report {
         results::reports(&judged, shown, pipeline.now, out)?;
     } else if shown.generate_exceptions {
         exceptions::write(&judged, shown.generated_exception_ttl, pipeline.now, out)?;
@@ -95,15 +102,17 @@ fn announce(inputs: &Inputs, out: &mut impl Write) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn judge<'a>(pipeline: &Pipeline<'a>, subjects: &'a [(Form, Arc<Document>)]) -> Vec<Judged<'a>> {
-    terminal::map("Applying", MANY_PAIRS / pipeline.policies.len().max(1), subjects, |&(form, ref resource)| {
-        let mut verdicts = match form {
-            Form::Resource => pipeline.judge(resource, None),
-            _ => pipeline.judge_payload(resource, form),
+fn judge<'a>(pipeline: &Pipeline<'a>, subjects: &'a [Subject], with_positions: bool) -> Vec<Judged<'a>> {
+    terminal::map("Applying", MANY_PAIRS / pipeline.policies.len().max(1), subjects, |subject| {
+        let (form, resource) = (subject.form, &subject.document);
+        let (mut verdicts, accounts) = match form {
+            _ if with_positions => explain(pipeline, subject, None, Depth::Failures),
+            Form::Resource => (pipeline.judge(resource, None), Vec::new()),
+            _ => (pipeline.judge_payload(resource, form), Vec::new()),
         };
         verdicts.retain(|verdict| !verdict.results.is_empty() || verdict.stage == Stage::Mutate);
         verdicts.shrink_to_fit();
-        Judged { resource, form, verdicts }
+        Judged { resource, form, verdicts, subject, accounts }
     })
 }
 
@@ -135,6 +144,12 @@ impl ResultFlags {
             Outcome::Fail if self.is_audit_warning(verdict, result) => Outcome::Warn,
             outcome => outcome,
         }
+    }
+
+    /// `None` for a rule that gave no result.
+    fn outcome_of(&self, account: &Account) -> Option<Outcome> {
+        let is_audit_warning = self.audit_warn && account.stage == Stage::Validate && !account.is_enforced;
+        account.result.map(|outcome| if outcome == Outcome::Fail && is_audit_warning { Outcome::Warn } else { outcome })
     }
 
     fn is_audit_warning(&self, verdict: &Verdict<'_>, result: &RuleResult<'_>) -> bool {

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::flags::ResultFlags;
+use super::flags::{Format, ResultFlags};
 use super::{Judged, every_result};
 use crate::input::policies::{Family, Invalid};
 use crate::pipeline::Verdict;
@@ -133,7 +133,8 @@ pub(super) fn reports(judged: &[Judged<'_>], flags: &ResultFlags, now: Timestamp
         };
         let summary = Summary::of(&results);
         let report = Report { kind, api_version: "openreports.io/v1alpha1", metadata, source: "", summary, results };
-        let text = if flags.output_format == "json" { serde_json::to_string(&report)? } else { yaml::text(&report)? };
+        let text =
+            if flags.output_format == Format::Json { serde_json::to_string(&report)? } else { yaml::text(&report)? };
         writeln!(out, "{}{text}", if number > 0 || owner.is_some() { "---\n" } else { "" })?;
     }
     Ok(())

@@ -13,9 +13,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
-use super::locate::{body, locate};
+use super::locate::body;
 use super::schema::{Schemas, Spelling};
-use super::simple;
+use super::{Written, simple};
 use crate::terminal;
 
 /// The path that stands for standard input.
@@ -28,11 +28,9 @@ pub(crate) struct Source {
 }
 
 /// One document, or one item of a list, and where it was written.
+#[derive(Clone)]
 pub(crate) struct Manifest {
-    source: Arc<Source>,
-    span: Range<usize>,
-    /// The path from the document to this object, such as `items[2].`.
-    prefix: String,
+    written: Written,
     document: Document,
 }
 
@@ -115,7 +113,10 @@ impl Source {
 
     fn parse(self: &Arc<Self>, span: &Range<usize>, syntax: Syntax) -> Result<Vec<Manifest>> {
         let text = self.slice(span);
-        let manifest = |span, document| Manifest { source: Arc::clone(self), span, prefix: String::new(), document };
+        let manifest = |span, document| Manifest {
+            written: Written { source: Arc::clone(self), span, prefix: String::new() },
+            document,
+        };
         // `jq` and `kubectl` write one JSON object after another, which is no YAML.
         if syntax != Syntax::Strict && text.trim_start().starts_with('{') {
             let mut stream = serde_json::Deserializer::from_str(text).into_iter();
@@ -145,15 +146,20 @@ impl Source {
         Ok(documents.into_iter().map(|document| manifest(span.clone(), document)).collect())
     }
 
-    fn slice(&self, span: &Range<usize>) -> &str {
+    pub(super) fn slice(&self, span: &Range<usize>) -> &str {
         self.text.get(span.clone()).unwrap_or_default()
     }
 
     /// `<file>:<line>:<column>`, for a line and column that count from the byte `start`.
-    fn place(&self, start: usize, (line, column): (usize, usize)) -> String {
+    fn place(&self, start: usize, at: (usize, usize)) -> String {
+        let (line, column) = self.line_and_column(start, at);
+        format!("{}:{line}:{column}", self.name)
+    }
+
+    pub(super) fn line_and_column(&self, start: usize, (line, column): (usize, usize)) -> (usize, usize) {
         let before = self.slice(&(0..start));
         let indent = if line == 1 { before.chars().rev().take_while(|c| *c != '\n').count() } else { 0 };
-        format!("{}:{}:{}", self.name, before.matches('\n').count() + line, indent + column)
+        (before.matches('\n').count() + line, indent + column)
     }
 }
 
@@ -164,14 +170,18 @@ impl Manifest {
 
     /// `<file>:<line>:<column>` of a field such as `spec.rules[0].name`, or else of the nearest field around it.
     pub(crate) fn place(&self, field: &str) -> String {
-        let field = format!("{}{field}", self.prefix);
-        self.source.place(self.span.start, locate(self.source.slice(&self.span), &field))
+        self.written.source.place(self.written.span.start, self.written.locate(field))
+    }
+
+    pub(crate) fn written(&self) -> &Written {
+        &self.written
     }
 
     /// Where in its source the document is, without the comments before it, and whether there are more in that span.
     pub(crate) fn body(&self) -> (Range<usize>, bool) {
-        let (start, has_comments) = body(self.source.slice(&self.span));
-        (self.span.start + start..self.span.end, has_comments)
+        let Written { source, span, .. } = &self.written;
+        let (start, has_comments) = body(source.slice(span));
+        (span.start + start..span.end, has_comments)
     }
 
     pub(crate) fn error(&self, field: &str, cause: impl Display) -> Error {
@@ -203,8 +213,8 @@ impl Manifest {
                 }
                 _ => *item,
             };
-            let (source, prefix) = (Arc::clone(&self.source), format!("{}items[{index}].", self.prefix));
-            Manifest { source, span: self.span.clone(), prefix, document: item.into() }.unlist(objects);
+            let written = Written { prefix: format!("{}items[{index}].", self.written.prefix), ..self.written.clone() };
+            Manifest { written, document: item.into() }.unlist(objects);
         }
     }
 }

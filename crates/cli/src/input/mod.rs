@@ -11,7 +11,9 @@ mod schema;
 mod simple;
 pub(crate) mod values;
 mod walk;
+mod written;
 
 pub(crate) use git::Checkout;
 pub(crate) use manifest::{Manifest, STDIN, Source, Syntax};
 pub(crate) use walk::{Hidden, files_under, has_extension, manifest_files};
+pub(crate) use written::{IN_CLUSTER, Position, Written};

@@ -42,6 +42,10 @@ impl Natives {
         if is_binding(manifest.json()) { &mut self.bindings } else { &mut self.policies }.push((kind, manifest));
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.policies.is_empty()
+    }
+
     pub(super) fn compile(self, warnings: &mut Vec<String>) -> Vec<(Policy, Manifest)> {
         let binds = |(of, binding): &(PolicyKind, Manifest), (kind, policy): &(PolicyKind, Manifest)| {
             of == kind

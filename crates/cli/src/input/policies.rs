@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use ephor_api::{cel, classic};
 use ephor_json::{Arena, Json};
 use ephor_policy::annotations::PAUSED;
@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 
 use super::native::{self, Natives};
 use super::payloads::Form;
+use super::resources::Key;
 use super::schema::{Misfit, Schemas, Spelling};
 use super::walk::manifest_files;
 use super::{Manifest, Source, Syntax};
@@ -37,6 +38,9 @@ pub(crate) struct Loaded {
     pub(crate) active: Arc<ActivePolicy>,
     pub(crate) family: Family,
     pub(crate) form: Form,
+    pub(crate) manifest: Manifest,
+    /// The exceptions that name it.
+    pub(crate) exceptions: Vec<(Arc<Exception>, Manifest)>,
 }
 
 /// A classic policy that admission would refuse. It is not run.
@@ -49,7 +53,7 @@ pub(crate) struct Invalid {
 #[derive(Default)]
 pub(crate) struct Loader {
     schemas: Schemas,
-    policies: Vec<(Arc<Policy>, Family, Form)>,
+    policies: Vec<(Arc<Policy>, Family, Form, Manifest)>,
     natives: Natives,
     exceptions: Vec<(Arc<Exception>, Manifest)>,
     /// The exceptions that lay among the policies, and count only if asked for.
@@ -194,7 +198,7 @@ impl Loader {
             }
             let mode = manifest.json().text_at(&["spec", "evaluation", "mode"]);
             let form = if family == Family::Validating { Form::of_mode(mode) } else { Form::Resource };
-            self.policies.push((Arc::new(policy), family, form));
+            self.policies.push((Arc::new(policy), family, form, manifest.clone()));
         } else if family == Family::Classic {
             self.invalid.push(Invalid { name: policy.identity().name.clone(), error: describe(manifest, faults) });
         } else {
@@ -235,6 +239,29 @@ impl Loader {
         Ok(())
     }
 
+    /// Adds a policy or an exception of a cluster, unless one of the same name has been added.
+    pub(crate) fn add_installed(&mut self, manifest: Manifest) {
+        let is_same = |other: &Manifest| {
+            let [own, other] = [&manifest, other].map(|it| Key::of(it.json()));
+            (own.group_and_version().0, own.kind, own.name) == (other.group_and_version().0, other.kind, other.name)
+                && (own.namespace == other.namespace
+                    || [own.namespace, other.namespace] == ["default", ""]
+                    || own.namespace.is_empty())
+        };
+        if self.policies.iter().map(|policy| &policy.3).chain(self.exceptions.iter().map(|it| &it.1)).any(is_same) {
+            return;
+        }
+        let added = match PolicyKind::of(manifest.json()) {
+            Some(kind) => self.add_policy(kind, manifest),
+            None => self.add_exception(manifest),
+        };
+        self.warnings.extend(self.malformed.drain(..).chain(added.err()).map(|error| format!("skipped {error:#}")));
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.exceptions.is_empty() && self.natives.is_empty()
+    }
+
     pub(crate) fn exception_count(&self) -> usize {
         self.exceptions.len()
     }
@@ -249,11 +276,17 @@ impl Loader {
         for (unusable, problems) in set.policies().iter().flat_map(|active| active.unusable_exceptions()) {
             if let Some((_, manifest)) = self.exceptions.iter().find(|(exception, _)| Arc::ptr_eq(exception, unusable))
             {
-                return Err(Error::msg(describe(manifest, problems)));
+                // A cluster goes on without such an exception.
+                ensure!(manifest.written().is_in_cluster(), describe(manifest, problems));
+                self.warnings.push(format!("skipped {}", describe(manifest, problems)));
             }
         }
-        let bound = set.policies().iter().zip(&self.policies);
-        Ok(bound.map(|(active, &(_, family, form))| Loaded { active: Arc::clone(active), family, form }).collect())
+        let load = |(active, (_, family, form, manifest)): (&Arc<ActivePolicy>, _)| {
+            let is_own = |(exception, _): &&_| active.exceptions().any(|own| Arc::ptr_eq(own, exception));
+            let exceptions = self.exceptions.iter().filter(is_own).cloned().collect();
+            Loaded { active: Arc::clone(active), family, form, manifest, exceptions }
+        };
+        Ok(set.policies().iter().zip(std::mem::take(&mut self.policies)).map(load).collect())
     }
 }
 

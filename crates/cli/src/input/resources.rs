@@ -32,6 +32,12 @@ impl<'a> Key<'a> {
         }
     }
 
+    /// `Pod shop/web`.
+    pub(crate) fn title(&self) -> String {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+
     pub(crate) fn group_and_version(&self) -> (&'a str, &'a str) {
         self.api_version.split_once('/').unwrap_or(("", self.api_version))
     }
@@ -56,11 +62,16 @@ pub(crate) fn load(paths: &[PathBuf], kinds: &Kinds) -> Result<Vec<Arc<Document>
 
 /// The object as kubectl would send it: in `default` unless it names a namespace or its kind has none.
 pub(crate) fn admitted(object: Json<'_>, kinds: &Kinds) -> Arc<Document> {
+    admitted_to("default", object, kinds)
+}
+
+/// The same with `kubectl --namespace`.
+pub(crate) fn admitted_to(namespace: &str, object: Json<'_>, kinds: &Kinds) -> Arc<Document> {
     let (key, arena) = (Key::of(object), Arena::new());
     let mut object = tidied(&arena, object);
     if key.namespace.is_empty() && kinds.is_namespaced(key.api_version, key.kind) {
         let metadata = object.get("metadata").and_then(Json::as_object).unwrap_or_default();
-        let metadata = Json::Object(metadata.with(&arena, "namespace", Json::Str("default")));
+        let metadata = Json::Object(metadata.with(&arena, "namespace", Json::Str(namespace)));
         object = Json::Object(object.as_object().unwrap_or_default().with(&arena, "metadata", metadata));
     }
     Arc::new(object.into())

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use crate::table::{Layout, Row};
-use crate::yaml;
+use crate::{junit, yaml};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Format {
@@ -62,35 +62,15 @@ impl Printer {
     }
 
     fn junit(&self, out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-        let counts = |rows: &[&Row]| {
-            format!(r#"tests="{}" failures="{}""#, rows.len(), rows.iter().filter(|row| row.failed()).count())
+        let case = |row: &Row| {
+            let message = if self.layout.messages { row.message.clone() } else { String::new() };
+            let verdict = match row.failed() {
+                true => junit::Verdict::Failed { summary: row.reason.clone(), details: message },
+                false => junit::Verdict::Passed(format!("Reason: {}\n{message}", row.reason).trim_end().into()),
+            };
+            let (suite, class, name) = (row.policy.clone(), row.rule.clone(), row.resource.clone());
+            junit::Case { suite, class, name, position: None, verdict }
         };
-        let mut suites = BTreeMap::<&str, Vec<&Row>>::new();
-        rows.iter().for_each(|row| suites.entry(&row.policy).or_default().push(row));
-        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-        writeln!(out, "<testsuites {}>", counts(&rows.iter().collect::<Vec<_>>()))?;
-        for (policy, rows) in suites {
-            writeln!(out, r#" <testsuite name="{}" {}>"#, xml(policy), counts(&rows))?;
-            for row in rows {
-                let (reason, message) = (xml(&row.reason), xml(if self.layout.messages { &row.message } else { "" }));
-                writeln!(out, r#"  <testcase classname="{}" name="{}">"#, xml(&row.rule), xml(&row.resource))?;
-                match row.failed() {
-                    true => writeln!(out, r#"   <failure message="{reason}">{message}</failure>"#)?,
-                    false => writeln!(
-                        out,
-                        "   <system-out>{}</system-out>",
-                        format!("Reason: {reason}\n{message}").trim_end()
-                    )?,
-                }
-                writeln!(out, "  </testcase>")?;
-            }
-            writeln!(out, " </testsuite>")?;
-        }
-        writeln!(out, "</testsuites>")
+        junit::write(&rows.iter().map(case).collect::<Vec<_>>(), out)
     }
-}
-
-fn xml(text: &str) -> String {
-    let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -34,7 +34,7 @@ impl Live {
         Ok(threads.as_ref().map_err(|cause| Failure::Other(cause.clone()))?.block_on(work))
     }
 
-    pub(super) fn answer(&self, lookup: &Lookup) -> Answer {
+    pub(crate) fn answer(&self, lookup: &Lookup) -> Answer {
         if let Some(answer) = self.answers.lock().get(lookup) {
             return answer.clone();
         }

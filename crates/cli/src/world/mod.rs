@@ -1,5 +1,6 @@
 //! What policies see of the world: the invented request, and the answer to each lookup.
 
+mod engine;
 mod global;
 mod live;
 pub(crate) mod mocks;
@@ -11,15 +12,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use ephor_json::{Document, Json};
-use ephor_lookup::{Answer, Failure, Lookup};
+use ephor_lookup::{Answer, Collection, Failure, Lookup};
 use ephor_policy::{Operation, Stage};
 use serde::Serialize;
 use serde_json::json;
 
+pub(crate) use self::engine::Engine;
 use self::live::Live;
 use self::mocks::Mocks;
 pub(crate) use self::store::Store;
 use crate::input::policies::Family;
+use crate::input::resources::Key;
 use crate::input::values::{self, ContextSpec, Image, OPERATION, Requester, Values, Variables};
 use crate::kinds::Kinds;
 
@@ -45,13 +48,16 @@ pub(crate) struct World {
     context: Store,
     images: Vec<Image>,
     pub(crate) live: Live,
+    pub(crate) engine: Engine,
+    /// Policies run as the controllers run them, and not as Kyverno's command line does.
+    pub(crate) as_in_cluster: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
     #[default]
     Test,
-    /// A test with ClusterResource files.
+    /// The stand-in is a whole cluster: a test with ClusterResource files, or a preview of files.
     TestWithCluster,
     Apply,
 }
@@ -85,7 +91,7 @@ impl World {
 
     /// Whether a MutatingPolicy has existing objects to change.
     pub(crate) fn offers_targets(&self) -> bool {
-        !self.targets.is_empty()
+        self.as_in_cluster || !self.targets.is_empty()
     }
 
     pub(crate) fn set_context(&mut self, context: ContextSpec) -> Result<()> {
@@ -140,6 +146,14 @@ impl World {
         }
     }
 
+    /// An object of the cluster or of its stand-in, or null.
+    pub(crate) fn find(&self, key: Key<'_>) -> Answer {
+        let namespace = if self.kinds.is_namespaced(key.api_version, key.kind) { key.namespace } else { "" }.into();
+        let (api_version, resource) = (key.api_version.into(), self.kinds.plural(key.api_version, key.kind));
+        let lookup = Lookup::Get { collection: Collection { api_version, resource, namespace }, name: key.name.into() };
+        if self.live.cluster.is_some() { self.live.answer(&lookup) } else { self.stand_in.answer(&lookup) }
+    }
+
     /// Offline, a classic context entry that names no known entry defines nothing, so that values can stand in.
     fn global(&self, name: &str, projection: &str, family: Family, stage: Stage) -> Answer {
         let is_live = self.live.cluster.is_some();
@@ -176,6 +190,8 @@ impl World {
 
     fn objects(&self, lookup: &Lookup, family: Family, stage: Stage) -> Answer {
         match (family, stage) {
+            _ if self.as_in_cluster && self.context.can_answer(lookup) => self.context.answer(lookup),
+            _ if self.as_in_cluster => self.stand_in.answer(lookup),
             (Family::Classic, Stage::Generate) => self.clone_sources.answer(lookup),
             (Family::Classic | Family::Cleanup, _) => self.stand_in.answer(lookup),
             _ if self.mode == Mode::TestWithCluster => self.stand_in.answer(lookup),

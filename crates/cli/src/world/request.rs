@@ -1,11 +1,12 @@
 //! The request that a resource in a file stands for.
 
 use ephor_json::{Arena, Json};
-use ephor_policy::{Given, Operation, Origin, Request, ResourceType};
+use ephor_policy::{Given, Operation, Origin, Request, ResourceType, Stage};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::World;
+use crate::input::payloads::Form;
 use crate::input::policies::{Family, Loaded};
 use crate::input::values::{Requester, RuleValues, Subresource};
 
@@ -48,6 +49,17 @@ impl World {
             request.review = Json::Object(review.unwrap_or_default().with(arena, "userInfo", user.unwrap_or_default()));
         }
         Request { given, ..request }
+    }
+
+    /// With [`World::as_in_cluster`], the request as it reaches the controller that runs this stage.
+    pub(crate) fn as_controllers_see<'a>(&'a self, request: Request<'a>, loaded: &Loaded, stage: Stage) -> Request<'a> {
+        let origin = match stage {
+            _ if !self.as_in_cluster || loaded.form != Form::Resource => return request,
+            Stage::MutateExisting | Stage::Generate | Stage::Delete => Origin::Background,
+            _ if loaded.policy().runs_at_admission() => Origin::Admission,
+            _ => Origin::Scan,
+        };
+        Request { origin, settings: self.engine.settings.context(), ..request }
     }
 
     fn subresource(&self, of: ResourceType<'_>) -> Option<&Subresource> {

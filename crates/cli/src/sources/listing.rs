@@ -20,6 +20,7 @@ use crate::kinds::Kinds;
 pub(super) struct Listing<'a> {
     pub(super) cluster: &'a ClusterSource,
     pub(super) flags: &'a ClusterFlags,
+    pub(super) strict: bool,
     pub(super) warnings: &'a mut Vec<String>,
 }
 
@@ -27,7 +28,7 @@ impl Listing<'_> {
     /// With `names`, only the objects that have one of them.
     pub(super) async fn objects(
         mut self,
-        policies: &[Loaded],
+        policies: &[&Loaded],
         names: &[PathBuf],
         kinds: &mut Kinds,
     ) -> Result<Vec<Arc<Document>>> {
@@ -38,7 +39,8 @@ impl Listing<'_> {
         let mut objects = Vec::new();
         for (resource, list) in types.iter().zip(lists) {
             kinds.add(&resource.group, &resource.kind, &resource.plural, resource.namespaced);
-            objects.extend(self.tolerate(list.with_context(|| format!("failed to list {}", resource.plural)))?);
+            let list = list.with_context(|| format!("failed to list {}", resource.plural));
+            objects.extend(if self.strict { list? } else { self.tolerate(list)? });
         }
         let is_called = |object: &Document, name: &PathBuf| name.as_os_str() == Key::of(object.root()).name;
         if let Some(name) = names.iter().find(|name| !objects.iter().any(|object| is_called(object, name))) {
@@ -49,7 +51,7 @@ impl Listing<'_> {
     }
 
     /// Each kind once, in the first of its versions that a policy matches.
-    async fn types(&mut self, policies: &[Loaded]) -> Result<Vec<Resource>> {
+    async fn types(&mut self, policies: &[&Loaded]) -> Result<Vec<Resource>> {
         let discovery = self.cluster.discovery();
         let versions = discovery.api_versions().await.context("failed to read the cluster's API groups")?;
         let served = join_all(versions.iter().map(|version| discovery.resources(version))).await;
@@ -64,7 +66,7 @@ impl Listing<'_> {
                     (false, true) => !namespaced,
                     _ => true,
                 };
-                let is_matched = |loaded: &Loaded| loaded.policy().may_match(resource.as_type());
+                let is_matched = |loaded: &&Loaded| loaded.policy().may_match(resource.as_type());
                 if *watchable
                     && in_scope
                     && policies.iter().any(is_matched)
