@@ -128,7 +128,7 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
         ("policy", "admissionController: {certManager: {enabled: true}, createSelfSignedCert: true}", "turn one off"),
         ("policy", "reportsServer: {enabled: true}", "reportsServer.enabled: Ephor keeps reports"),
         ("policy", "reportsController: {profiling: {port: 1}}", "reportsController.profiling.port: it profiles"),
-        ("policy", "reportsController: {featuresOverride: {tuf: {enabled: true}}}", "featuresOverride.tuf.enabled"),
+        ("policy", "reportsController: {tufRootMountPath: /tuf}", "tufRootMountPath: trusted roots are kept in memory"),
         ("policy", "crds: {groups: {kyverno: {polices: false}}}", "crds.groups.kyverno.polices: there is no such"),
         ("policy", "admissionController: {replica: 3}", "'replica' not allowed"),
         ("policy", "reportsController: {featuresOverride: {backgroundScan: {enable: true}}}", "'enable' not allowed"),

@@ -15,6 +15,9 @@ pub enum Dialect {
     Webhook,
     /// A ValidatingPolicy in `Envoy` or `HTTP` mode.
     Authorizing,
+    ImageValidating,
+    /// An entry of `matchImageReferences`. Its one name, `ref`, is the object of its inputs.
+    ImageReference,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,10 @@ pub(crate) enum Feature {
     Authorizer,
     /// `envoy.Allowed`, `http.Denied` and their like, and tokens.
     Replies,
+    /// `image(…)` and its methods.
+    References,
+    /// `images`, `attestors`, `attestations`, and the functions that verify.
+    Signatures,
 }
 
 impl Dialect {
@@ -44,16 +51,20 @@ impl Dialect {
         use Dialect::*;
         match feature {
             Feature::Core => true,
-            Feature::Strict => !matches!(self, Generating | Deleting | Authorizing),
-            Feature::Policy => self != Webhook,
-            Feature::Kyverno => matches!(self, Validating | Mutating | Generating | Deleting | Authorizing),
+            Feature::Strict => !matches!(self, Generating | Deleting | Authorizing | ImageReference),
+            Feature::Policy => !matches!(self, Webhook | ImageReference),
+            Feature::Kyverno => {
+                matches!(self, Validating | Mutating | Generating | Deleting | Authorizing | ImageValidating)
+            }
             Feature::Exceptions => matches!(self, Validating | Mutating | Generating),
-            Feature::Users => matches!(self, Validating | Mutating),
+            Feature::Users => matches!(self, Validating | Mutating | ImageValidating),
             Feature::Patches => matches!(self, Mutating | NativeMutating),
             Feature::Generator => self == Generating,
             Feature::Params => matches!(self, Native | NativeMutating),
             Feature::Authorizer => matches!(self, Native | NativeMutating | Webhook),
             Feature::Replies => self == Authorizing,
+            Feature::References => self == ImageReference || self.has(Feature::Kyverno),
+            Feature::Signatures => self == ImageValidating,
         }
     }
 }

@@ -36,6 +36,7 @@ pub use dialect::Dialect;
 pub use env::{Env, Expect};
 pub use error::{CompileError, EvalError, Stop};
 pub use eval::{Evaluation, Inputs};
+pub use library::{ImageName, Images};
 pub use program::{Program, Reads, Variables};
 
 #[cfg(test)]

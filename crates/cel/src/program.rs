@@ -8,7 +8,7 @@ use ephor_formats::re2::Regex;
 
 use crate::library::Callee;
 use crate::syntax::Span;
-use crate::{Dialect, Expect};
+use crate::{Dialect, Expect, ImageName};
 
 /// A checked and compiled expression.
 pub struct Program {
@@ -134,6 +134,7 @@ pub(crate) enum Input {
     Exceptions,
     Authorizer,
     RequestAuthorizer,
+    Images(ImageName),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

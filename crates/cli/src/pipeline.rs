@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ephor_json::{Arena, Document};
 use ephor_lookup::Answers;
 use ephor_lookup::trace::Finding;
-use ephor_policy::{Needed, Operation, Outcome, Request, Response, RuleResult, Stage, evaluate};
+use ephor_policy::{Needed, Operation, Outcome, Request, Response, RuleResult, Stage, evaluate, pool_verifications};
 use jiff::Timestamp;
 
 use crate::input::payloads::Form;
@@ -13,8 +13,9 @@ use crate::input::policies::{Family, Loaded};
 use crate::sources::Subject;
 use crate::world::World;
 
-const STEPS: [(Family, Stage); 10] = [
+const STEPS: [(Family, Stage); 12] = [
     (Family::Classic, Stage::Mutate),
+    (Family::Classic, Stage::VerifyImages),
     (Family::Classic, Stage::Validate),
     (Family::Native, Stage::Mutate),
     (Family::Mutating, Stage::Mutate),
@@ -22,14 +23,16 @@ const STEPS: [(Family, Stage); 10] = [
     (Family::Validating, Stage::Validate),
     (Family::Generating, Stage::Generate),
     (Family::Classic, Stage::Generate),
+    (Family::Images, Stage::Validate),
     (Family::Deleting, Stage::Delete),
     (Family::Cleanup, Stage::Delete),
 ];
 
 /// A cluster makes all changes before it validates.
-const STEPS_IN_CLUSTER: [(Family, Stage); 10] = {
-    let [classic_mutate, classic_validate, native_mutate, mutate, a, b, c, d, e, f] = STEPS;
-    [native_mutate, classic_mutate, mutate, classic_validate, a, b, c, d, e, f]
+const STEPS_IN_CLUSTER: [(Family, Stage); 13] = {
+    let [classic_mutate, verify, classic_validate, native_mutate, mutate, a, b, c, d, e, f, g] = STEPS;
+    let pin = (Family::Images, Stage::VerifyImages);
+    [native_mutate, pin, classic_mutate, verify, mutate, classic_validate, a, b, c, d, e, f, g]
 };
 
 pub(crate) struct Pipeline<'p> {
@@ -111,8 +114,8 @@ impl<'p> Pipeline<'p> {
     }
 
     fn judge_resource(&self, mut passage: Passage<'p, '_>, resource: &Arc<Document>) -> Vec<Verdict<'p>> {
-        for (family, stage) in if self.world.as_in_cluster { STEPS_IN_CLUSTER } else { STEPS } {
-            if stage == Stage::Delete {
+        for &(family, stage) in if self.world.as_in_cluster { &STEPS_IN_CLUSTER[..] } else { &STEPS } {
+            if stage == Stage::Delete || family == Family::Images && !self.world.as_in_cluster {
                 passage.object = Arc::clone(resource);
             }
             let earlier = passage.verdicts.len();
@@ -127,7 +130,7 @@ impl<'p> Pipeline<'p> {
                 }
             }
         }
-        passage.verdicts
+        passage.finish()
     }
 
     /// A payload is seen only by the policies that are meant for its form.
@@ -139,12 +142,12 @@ impl<'p> Pipeline<'p> {
         passage.operation = Some(Operation::Create);
         for loaded in self.policies {
             match loaded.family {
-                Family::Validating if loaded.form == form => passage.step(loaded, Stage::Validate),
+                Family::Validating | Family::Images if loaded.form == form => passage.step(loaded, Stage::Validate),
                 Family::Deleting if form == Form::Json => passage.step(loaded, Stage::Delete),
                 _ => {}
             }
         }
-        passage.verdicts
+        passage.finish()
     }
 
     fn passage(&self, object: &Arc<Document>, operation: Option<Operation>) -> Passage<'p, '_> {
@@ -177,6 +180,11 @@ impl<'p> Pipeline<'p> {
 }
 
 impl<'p> Passage<'p, '_> {
+    fn finish(mut self) -> Vec<Verdict<'p>> {
+        pool_verifications(self.verdicts.iter_mut().flat_map(|verdict| &mut verdict.results));
+        self.verdicts
+    }
+
     fn step(&mut self, loaded: &'p Loaded, stage: Stage) {
         let has_targets = loaded.family == Family::Classic || self.pipeline.world.offers_targets();
         let stages = [Some(stage), (stage == Stage::Mutate && has_targets).then_some(Stage::MutateExisting)];
@@ -196,13 +204,14 @@ impl<'p> Passage<'p, '_> {
         for (variant, plain) in variants.iter().enumerate() {
             let is_own = |result: &mut RuleResult<'_>| result.variant == variant && result.target.is_none();
             let own: Vec<_> = rest.extract_if(.., is_own).collect();
-            if !own.is_empty() || !plain {
+            if !own.is_empty() || !plain && loaded.family != Family::Images {
                 add(own);
             }
         }
         let answers_always = matches!(
             (loaded.family, stage),
-            (Family::Classic, Stage::Mutate | Stage::Validate) | (Family::Native, Stage::Validate)
+            (Family::Classic, Stage::Mutate | Stage::VerifyImages | Stage::Validate)
+                | (Family::Native, Stage::Validate)
         );
         if !rest.is_empty() || answers_always {
             add(rest);
@@ -224,7 +233,10 @@ impl<'p> Passage<'p, '_> {
         }
         let mut response = self.pipeline.evaluate(loaded, stage, &request, &mut answers, &self.scratch);
         // At admission, a policy that breaks changes nothing.
-        if world.as_in_cluster && response.results.iter().any(|result| result.outcome == Outcome::Error) {
+        if world.as_in_cluster
+            && stage != Stage::VerifyImages
+            && response.results.iter().any(|result| result.outcome == Outcome::Error)
+        {
             response.patched = None;
         }
         if let Some(watcher) = &mut self.watcher {

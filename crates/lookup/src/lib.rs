@@ -65,6 +65,14 @@ pub enum Lookup {
     Addresses { host: String },
 }
 
+impl Lookup {
+    /// Whether it is about images or signatures.
+    pub fn is_for_registries(&self) -> bool {
+        use Lookup::{BlobSignature, Digest, Image, Referrer, Verify};
+        matches!(self, Image(_) | Digest(_) | Verify(_) | Referrer { .. } | BlobSignature(_))
+    }
+}
+
 /// The objects of one resource type. Any part may come from a policy or a request, so none is safe in a URL as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Collection {

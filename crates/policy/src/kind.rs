@@ -64,19 +64,8 @@ impl PolicyKind {
         Self::ALL.into_iter().find(|kind| kind.group() == group && kind.name() == name)
     }
 
-    /// Whether the controllers act on policies of this kind. The others are refused on admission.
-    pub fn is_built(self) -> bool {
-        matches!(
-            self,
-            Self::ClusterPolicy
-                | Self::Policy
-                | Self::ValidatingPolicy
-                | Self::NamespacedValidatingPolicy
-                | Self::MutatingPolicy
-                | Self::NamespacedMutatingPolicy
-                | Self::GeneratingPolicy
-                | Self::NamespacedGeneratingPolicy
-        ) || self.deletes()
+    pub fn verifies_images(self) -> bool {
+        matches!(self, Self::ImageValidatingPolicy | Self::NamespacedImageValidatingPolicy)
     }
 
     /// Whether its policies have named rules.

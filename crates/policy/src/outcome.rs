@@ -6,6 +6,7 @@ use std::fmt;
 use ephor_json::{Document, Json};
 use ephor_lookup::Collection;
 
+use crate::images::Tally;
 use crate::rule::Enforcement;
 use crate::{Exception, FailurePolicy, Policy};
 
@@ -42,6 +43,7 @@ pub struct RuleResult<'p> {
     /// No scan will repeat this result, so admission has to report it.
     pub admission_only: bool,
     pub(crate) effect: Effect,
+    pub(crate) images: Option<Box<Tally>>,
 }
 
 /// An object as a rule wants it to be.
@@ -132,6 +134,7 @@ impl<'p> RuleResult<'p> {
             variant: 0,
             admission_only: false,
             effect: Effect::default(),
+            images: None,
         }
     }
 

@@ -91,10 +91,11 @@ impl Policy {
             PolicyKind::DeletingPolicy | PolicyKind::NamespacedDeletingPolicy => {
                 cel::compile_deleting(&mut policy, object)
             }
-            _ => {
-                let cause =
-                    format!("{} is not built yet in this version of Ephor, so it would do nothing", kind.name());
-                Err(Problem::new(Severity::Fault, "kind", cause))
+            PolicyKind::ImageValidatingPolicy | PolicyKind::NamespacedImageValidatingPolicy => {
+                cel::compile_images(&mut policy, object)
+            }
+            PolicyKind::ValidatingAdmissionPolicy | PolicyKind::MutatingAdmissionPolicy => {
+                cel::compile_native(&mut policy, object, &[])
             }
         };
         policy.problems.extend(compiled.err());
@@ -187,7 +188,9 @@ impl Policy {
 
     /// Whether a violation of some rule denies the request.
     pub fn enforces(&self) -> bool {
-        self.rules.iter().any(|rule| rule.stage == Stage::Validate && rule.enforcement.deny)
+        self.rules
+            .iter()
+            .any(|rule| matches!(rule.stage, Stage::Validate | Stage::VerifyImages) && rule.enforcement.deny)
     }
 
     /// What the API server must send for this policy to see all that it matches. Empty if admission is off.
@@ -207,7 +210,15 @@ impl Policy {
 
     /// A classic policy's rules, with the copies for Pod controllers.
     pub fn named_rules(&self) -> impl Iterator<Item = (&str, Stage)> {
-        self.rules.iter().filter_map(|rule| Some((rule.name()?, rule.stage)))
+        let named = self.rules.iter().filter_map(|rule| Some((rule.name()?, rule.stage)));
+        named.filter(|&(name, stage)| self.nominal_stage(name, stage) == stage)
+    }
+
+    /// The stage that a rule's results count under. Those on images count as one, in whichever stage they arise.
+    pub fn nominal_stage(&self, rule: &str, stage: Stage) -> Stage {
+        let verifies = |other: &Rule| other.stage == Stage::VerifyImages && other.name() == Some(rule);
+        let on_images = stage == Stage::Validate && (self.kind.verifies_images() || self.rules.iter().any(verifies));
+        if on_images { Stage::VerifyImages } else { stage }
     }
 
     /// Whether some rule runs in this stage.

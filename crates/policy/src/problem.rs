@@ -12,7 +12,6 @@ pub struct Problem {
     pub field: String,
     pub cause: String,
     pub severity: Severity,
-    lacks_controller: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,19 +36,8 @@ impl Problem {
         self.is_refused() && (is_new || crate::annotations::has_caused(self, object, stored))
     }
 
-    /// Whether the policy is sound, and is refused only because no controller would act on it. The command line
-    /// still evaluates it.
-    pub fn only_lacks_controller(&self) -> bool {
-        self.lacks_controller
-    }
-
-    pub(crate) fn not_built_in_cluster(field: impl Into<String>, work: &str) -> Self {
-        let cause = format!("{work} in a cluster is not built yet in this version of Ephor, so it would do nothing");
-        Problem { lacks_controller: true, ..Self::new(Severity::Refusal, field, cause) }
-    }
-
     pub(crate) fn new(severity: Severity, field: impl Into<String>, cause: impl Into<String>) -> Self {
-        Problem { field: field.into(), cause: cause.into(), severity, lacks_controller: false }
+        Problem { field: field.into(), cause: cause.into(), severity }
     }
 
     pub(crate) fn required(field: impl Into<String>, detail: &str) -> Self {

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use ephor_api::cel::ValidationAction;
+
 use crate::cel::{CelRule, NativeRule};
 use crate::classic::ClassicRule;
 use crate::matcher::Matcher;
@@ -35,6 +37,8 @@ impl Rule {
 pub enum Stage {
     /// Changes the request's object. The caller passes [`crate::Response::patched`] on to the next policy.
     Mutate,
+    /// Verifies the images of the mutated object and pins their digests. It changes the object, and may refuse it.
+    VerifyImages,
     Validate,
     /// Works out changes to other objects, and writes nothing.
     MutateExisting,
@@ -49,6 +53,15 @@ pub enum Stage {
 pub(crate) struct Enforcement {
     pub(crate) deny: bool,
     pub(crate) warn: bool,
+}
+
+impl Enforcement {
+    pub(crate) fn of_actions(actions: &[ValidationAction]) -> Self {
+        Enforcement {
+            deny: actions.is_empty() || actions.contains(&ValidationAction::Deny),
+            warn: actions.contains(&ValidationAction::Warn),
+        }
+    }
 }
 
 /// A rule's conditions and action, in the language of its policy.

@@ -62,7 +62,7 @@ impl Rule {
     pub(crate) fn is_scannable(&self) -> bool {
         match (&self.body, self.stage) {
             (Body::Cel(body), Stage::Validate | Stage::Mutate) => !body.needs_requester,
-            (Body::Classic(body), Stage::Validate) => !body.needs_requester(),
+            (Body::Classic(body), Stage::Validate | Stage::VerifyImages) => !body.needs_requester(),
             (Body::Native(body), _) => !body.needs_requester(),
             (Body::Broken(_), Stage::Validate | Stage::Mutate) => true,
             _ => false,

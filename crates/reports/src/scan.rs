@@ -74,16 +74,19 @@ impl<'p> Scan<'p> {
         request: &Request<'_>,
         inquiry: &mut Inquiry,
     ) {
+        let mut responses = Vec::new();
         for active in plan.policies.candidates(request).into_iter().filter(|active| wanted(active.policy())) {
-            for stage in [Stage::Mutate, Stage::Validate] {
+            let stages = [Stage::Mutate, Stage::VerifyImages, Stage::Validate];
+            for stage in stages.into_iter().filter(|stage| active.policy().has_stage(*stage)) {
                 let response = inquiry.evaluate(active, stage, request).await;
-                if response.results.is_empty() {
-                    continue;
-                }
-                let entry = |result| controller.flags.reporting.entry(request, stage, response.policy, result);
-                self.results.extend(response.results.iter().filter_map(entry));
-                self.responses.push(response);
+                responses.extend((!response.results.is_empty()).then_some((stage, response)));
             }
+        }
+        ephor_policy::pool_verifications(responses.iter_mut().flat_map(|(_, response)| &mut response.results));
+        for (stage, response) in responses {
+            let entry = |result| controller.flags.reporting.entry(request, stage, response.policy, result);
+            self.results.extend(response.results.iter().filter_map(entry));
+            self.responses.push(response);
         }
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, Args, Command, Parser, ValueEnum};
 
 use crate::certificates::MetricsTlsFlags;
+use crate::lookups::RegistryFlags;
 use crate::otlp::OtlpFlags;
 use crate::outbound::{Allowed, Blocked};
 pub use crate::reporting::ReportingFlags;
@@ -105,6 +106,8 @@ pub struct ProcessFlags {
     pub(crate) metrics_tls: MetricsTlsFlags,
     #[command(flatten)]
     pub(crate) otlp: OtlpFlags,
+    #[command(flatten)]
+    pub(crate) registries: RegistryFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -158,22 +161,6 @@ const INERT: &[Inert] = &[
     Inert {
         reason: "only the cleanup controller uses it",
         flags: &[("cleanupServerHost", &[""]), ("cleanupServerPort", &["9443"])],
-    },
-    Inert {
-        reason: "image registries and signatures are not built yet",
-        flags: &[
-            ("allowInsecureRegistry", &["false"]),
-            ("registryCredentialHelpers", &["", "default,google,amazon,azure,github"]),
-            ("imagePullSecrets", &[""]),
-            ("enableTuf", &["false"]),
-            ("tufMirror", &["", "https://tuf-repo-cdn.sigstore.dev"]),
-            ("tufRoot", &[""]),
-            ("tufRootRaw", &[""]),
-            ("enableCosignLogging", &["false"]),
-            ("imageVerifyCacheEnabled", &["true"]),
-            ("imageVerifyCacheMaxSize", &["1000"]),
-            ("imageVerifyCacheTTLDuration", &["60m"]),
-        ],
     },
 ];
 
@@ -297,6 +284,8 @@ mod tests {
             ("--resyncPeriod=0", "--resyncPeriod", "above zero"),
             ("--apiCallTimeout=-1s", "--apiCallTimeout", "negative"),
             ("--httpBlocklist=10.0.0.0/99", "--httpBlocklist", "10.0.0.0/99"),
+            ("--registryCredentialHelpers=default,vault", "--registryCredentialHelpers", "amazon"),
+            ("--tufRootRaw={}", "--tufRootRaw", "base64"),
             ("-nonsense", "--nonsense", "unexpected"),
         ] {
             let error = read(line).err().unwrap();

@@ -66,7 +66,7 @@ impl Policies {
 
     fn joined_by(process: &Process, native: Vec<Compiled>) -> Self {
         let flags = process.flags();
-        let built = PolicyKind::ALL.into_iter().filter(|kind| kind.is_built() && !kind.deletes());
+        let built = PolicyKind::ALL.into_iter().filter(|kind| !kind.deletes());
         let stored: Vec<_> = built.map(|kind| mirror_policies(process, kind)).collect();
         let honoured = EXCEPTION_KINDS.iter().filter(|_| flags.enable_policy_exception);
         let exceptions = honoured.map(|(group, version, _)| mirror_exceptions(process, group, version)).collect();

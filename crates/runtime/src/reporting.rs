@@ -33,8 +33,9 @@ impl ReportingFlags {
         policy: &Policy,
         result: &RuleResult<'_>,
     ) -> Option<PolicyResult> {
-        let rule_type = match stage {
+        let rule_type = match policy.nominal_stage(result.rule, stage) {
             Stage::Mutate => "mutate",
+            Stage::VerifyImages => "imageVerify",
             Stage::Validate => "validate",
             Stage::MutateExisting => "mutateExisting",
             Stage::Generate => "generate",

@@ -8,6 +8,7 @@ namespaceOverride: ~
 # Labels for every object.
 customLabels: {}
 # Pull Secrets to create, as `name: {registry, username, password}`, and the names of ones that exist.
+# They pull the controllers' images, and the controllers sign in to registries with them.
 imagePullSecrets: {}
 existingImagePullSecrets: []
 apiVersionOverride:
@@ -243,6 +244,18 @@ features:
   # Keeps the ConfigMaps that are labelled `cache.kyverno.io/enabled` in memory, for context entries.
   configMapCaching:
     enabled: true
+  # How policies without credentials of their own reach registries.
+  registryClient:
+    # Allows plain HTTP, and certificates that cannot be verified.
+    allowInsecure: false
+    credentialHelpers: [default, google, amazon, azure, github]
+  # A private Sigstore's TUF repository, in place of the public one.
+  tuf:
+    enabled: false
+    mirror: ~
+    # Its first root.json: a URL or a path, or the file itself in base64.
+    root: ~
+    rootRaw: ~
   ttlController:
     # How often the cleanup controller looks for types on which it may honour TTL labels.
     reconciliationInterval: 1m

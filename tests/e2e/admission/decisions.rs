@@ -186,7 +186,7 @@ fn what_cannot_work_is_refused_with_the_reason_and_what_is_stored_can_still_be_r
         (object("policies.kyverno.io/v1", "NamespacedDeletingPolicy", "{schedule: often}"), "proper cron format"),
         (
             object("policies.kyverno.io/v1", "NamespacedImageValidatingPolicy", "{attestors: [], validations: []}"),
-            "not built yet",
+            "spec.matchConstraints: Required value",
         ),
     ] {
         eventually(reason, || cluster.dry_run(&object)?.assert_refused(reason))?;

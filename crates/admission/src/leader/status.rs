@@ -201,6 +201,9 @@ fn changed_status(stored: &Stored, conditions: &[Condition], standing: Option<&S
     } else {
         json!({"conditionStatus": {"ready": ready, "message": message, "conditions": conditions}, "generated": generated})
     };
+    if policy.kind().verifies_images() {
+        status.as_object_mut()?.remove("generated");
+    }
     let autogen = policy.autogen_status();
     let same_autogen = Document::encode(&autogen).is_ok_and(|autogen| digest(autogen.root()) == stored.autogen_digest);
     if same_autogen && json!(current) == status {

@@ -150,9 +150,9 @@ impl Reviewer {
         if !classic && self.is_background_request(&request) {
             selected.retain(|active| !active.policy().skips_background_requests());
         }
-        let (mut verdict, responses) = match family.stage {
+        let ((mut verdict, responses), verified) = match family.stage {
             Stage::Mutate => Box::pin(stages::mutate(&mut inquiry, &selected, &request, classic)).await,
-            _ => stages::validate(&mut inquiry, &selected, &request, classic).await,
+            _ => (stages::validate(&mut inquiry, &selected, &request, classic).await, Vec::new()),
         };
         stages::warn_of_expiry(&mut verdict, &responses, inquiry.answers().now());
         // A dry run leaves no trace but in metrics.
@@ -165,6 +165,8 @@ impl Reviewer {
             _ => Fate::Passed,
         };
         responses.iter().for_each(|response| self.events.judged(&request, response, fate));
+        let fate = if verdict.allows() { Fate::Passed } else { Fate::Blocked };
+        verified.iter().for_each(|response| self.events.judged(&request, response, fate));
         if verdict.allows() {
             // All that follows from an allowed request starts here. No policy is `selected` twice in one phase.
             // Classic rules of this sort have the validating webhooks, and see more than their triggers there.
@@ -177,6 +179,10 @@ impl Reviewer {
                 warning.into_iter().for_each(|warning| verdict.warn(warning));
             }
             self.reports.submit(&request, family.stage, &responses);
+            // An ImageValidatingPolicy reports when it validates.
+            if classic {
+                self.reports.submit(&request, Stage::VerifyImages, &verified);
+            }
         }
         Ok(verdict)
     }

@@ -57,7 +57,7 @@ impl Reports {
 /// `None` without results, and for what has no identity, such as an eviction.
 fn report(request: &Request<'_>, stage: Stage, results: Vec<PolicyResult>) -> Option<Report> {
     // A new object gets its UID after it is mutated, and is known by its name until then.
-    let goes_by_name = stage == Stage::Mutate && request.subresource.is_empty();
+    let goes_by_name = matches!(stage, Stage::Mutate | Stage::VerifyImages) && request.subresource.is_empty();
     let is_known = |subject: &Reference| !subject.uid.is_empty() || goes_by_name && !subject.name.is_empty();
     let subject = (!results.is_empty()).then(|| Reference::to_subject(request)).filter(is_known)?;
     Some(Report {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ephor_json::{Arena, Document};
-use ephor_policy::{ActivePolicy, Operation, Outcome, Request, Response, RuleResult, Stage, diff};
+use ephor_policy::{ActivePolicy, Operation, Outcome, Request, Response, RuleResult, Stage, diff, pool_verifications};
 use ephor_runtime::lookups::Inquiry;
 
 use super::{Verdict, denial};
@@ -22,8 +22,14 @@ pub(super) async fn validate<'p>(
         let response = inquiry.evaluate(active, Stage::Validate, request).await;
         responses.extend(Some(response).filter(|response| !response.results.is_empty()));
     }
+    pool_verifications(responses.iter_mut().flat_map(|response| &mut response.results));
+    decide(&mut verdict, request, &mut responses, classic);
+    (verdict, responses)
+}
+
+fn decide(verdict: &mut Verdict, request: &Request<'_>, responses: &mut [Response<'_>], classic: bool) {
     if !classic {
-        for (policy, result) in results(&responses).filter(|(_, result)| result.denies() || result.warns()) {
+        for (policy, result) in results(responses).filter(|(_, result)| result.denies() || result.warns()) {
             let message = cel_message(policy, result);
             if result.warns() {
                 verdict.warn(&message);
@@ -32,23 +38,24 @@ pub(super) async fn validate<'p>(
                 verdict.deny(message);
             }
         }
-    } else if let Some(text) = denial::text(request, &responses) {
+    } else if let Some(text) = denial::text(request, responses) {
         verdict.deny(text);
         // Kyverno never runs the Audit rules of a denied request, so they leave no event.
         responses.iter_mut().for_each(|response| response.results.retain(RuleResult::denies));
     } else {
-        warn(&mut verdict, &responses, classic_message);
+        warn(verdict, responses, classic_message);
     }
-    (verdict, responses)
 }
 
 /// Each policy sees what the earlier ones made of the object. One that breaks changes nothing.
+///
+/// Images are verified and pinned once all have run. The responses of that stage come last.
 pub(super) async fn mutate<'p>(
     inquiry: &mut Inquiry,
     policies: &[&'p ActivePolicy],
     request: &Request<'_>,
     classic: bool,
-) -> Judgement<'p> {
+) -> (Judgement<'p>, Vec<Response<'p>>) {
     let (mut arena, mut object, mut responses) = (Arena::new(), None::<Document>, Vec::new());
     for active in policies.iter().filter(|_| !classic || request.operation != Operation::Delete) {
         arena.reset();
@@ -65,14 +72,26 @@ pub(super) async fn mutate<'p>(
     let mut verdict = Verdict::default();
     if results(&responses).any(|(_, result)| result.denies()) {
         verdict.deny(mutation_denial(request, &responses, classic));
-        return (verdict, responses);
+        return ((verdict, responses), Vec::new());
+    }
+    let mut verified = Vec::new();
+    for active in policies.iter().filter(|it| it.policy().has_stage(Stage::VerifyImages) && !request.object.is_null()) {
+        arena.reset();
+        let seen = object.as_ref().map_or(*request, |object| request.with_object(&arena, object.root()));
+        let mut response = inquiry.evaluate(active, Stage::VerifyImages, &seen).await;
+        object = response.patched.take().or(object);
+        verified.extend(Some(response).filter(|response| !response.results.is_empty()));
+    }
+    decide(&mut verdict, request, &mut verified, classic);
+    if !verdict.allows() {
+        return ((verdict, Vec::new()), verified);
     }
     warn(&mut verdict, &responses, if classic { classic_message } else { cel_message });
     if let Some(object) = object.filter(|_| !request.object.is_null()) {
         let patch = diff(&arena, request.object, object.root());
         verdict.patch = patch.as_array().is_some_and(|operations| !operations.is_empty()).then(|| patch.to_string());
     }
-    (verdict, responses)
+    ((verdict, responses), verified)
 }
 
 /// Tells the requester of the exceptions that the request relies on and that end soon.

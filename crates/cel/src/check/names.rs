@@ -2,12 +2,12 @@
 
 use super::records::{self, EXCEPTION, NAMESPACE, REQUEST};
 use super::{Built, Checker, Typed, typed};
-use crate::Dialect;
 use crate::dialect::Feature;
 use crate::library::MCP_METHODS;
 use crate::program::{Access, Constant, Input, Op, Receiver};
 use crate::syntax::Expr;
 use crate::types::Type;
+use crate::{Dialect, ImageName};
 
 const TYPE_NAMES: [&str; 15] = [
     "bool",
@@ -34,7 +34,13 @@ impl<'e> Checker<'e> {
             return typed(expr, Op::Local(slot), local.ty.clone());
         }
         let dialect = self.env.dialect;
+        let of_images = |name, member| (Op::Input(Input::Images(name)), Type::map(Type::String, member));
         let (op, ty) = match name {
+            "ref" if dialect == Dialect::ImageReference => (Op::Input(Input::Object), Type::String),
+            _ if dialect == Dialect::ImageReference => return self.library_name(expr, name),
+            "images" if dialect.has(Feature::Signatures) => of_images(ImageName::Images, Type::list(Type::String)),
+            "attestors" if dialect.has(Feature::Signatures) => of_images(ImageName::Attestors, Type::Dyn),
+            "attestations" if dialect.has(Feature::Signatures) => of_images(ImageName::Attestations, Type::String),
             "object" => (Op::Input(Input::Object), Type::Dyn),
             "oldObject" if dialect == Dialect::Deleting => (Op::Unbound("oldObject"), Type::Dyn),
             "request" if dialect == Dialect::Deleting => (Op::Unbound("request"), Type::Named(REQUEST)),

@@ -14,7 +14,7 @@ use super::{Fallible, Fault, Inputs, Outcome};
 use crate::dialect::Feature;
 use crate::program::Variable;
 use crate::value::{List, Opaque, Value};
-use crate::{EvalError, Program, Stop, limits};
+use crate::{EvalError, Images, Program, Stop, limits};
 
 /// What compiling a pattern at run time costs. Counted repeats and Unicode classes can make a short one large.
 const PATTERN_STEPS: usize = 2000;
@@ -29,6 +29,7 @@ pub(crate) struct Machine<'a> {
     pub(crate) arena: &'a Arena,
     pub(crate) answers: &'a Answers,
     pub(crate) inputs: Inputs<'a>,
+    pub(crate) images: Option<&'a dyn Images>,
     pub(crate) generated: RefCell<Vec<(&'a str, Json<'a>)>>,
     /// Which stream of random values this is, and how many have been drawn from it.
     pub(crate) stream: &'a str,
@@ -52,6 +53,7 @@ impl<'a> Machine<'a> {
             arena,
             answers,
             inputs,
+            images: None,
             generated: RefCell::default(),
             stream: "",
             draws: Cell::new(0),
@@ -190,7 +192,11 @@ impl<'a> Machine<'a> {
     /// The answer to a lookup, or why there is none. A lookup that nobody has made yet ends the evaluation.
     pub(crate) fn ask(&self, lookup: Lookup) -> Fallible<'a, Result<Json<'a>, Failure>> {
         self.step(LOOKUP_STEPS)?;
-        match self.answers.get(lookup) {
+        self.answered(self.answers.get(lookup))
+    }
+
+    pub(crate) fn answered<T>(&self, answer: Result<T, Miss>) -> Fallible<'a, Result<T, Failure>> {
+        match answer {
             Ok(answer) => Ok(Ok(answer)),
             Err(Miss::Failed(failure)) => Ok(Err(failure)),
             Err(Miss::Needed(lookup)) => {

@@ -15,7 +15,7 @@ use ephor_lookup::Answers;
 use ephor_lookup::trace::Tracer;
 
 use crate::value::{Numbers, Value};
-use crate::{Expect, Program, Stop, Variables};
+use crate::{Expect, Images, Program, Stop, Variables};
 
 /// The values of the names that an expression starts from. Each is seen exactly as it is given.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +45,13 @@ impl<'a> Evaluation<'a> {
     #[must_use]
     pub fn with_random_stream(mut self, name: &'a str) -> Self {
         self.0.stream = name;
+        self
+    }
+
+    /// Gives an ImageValidatingPolicy's expressions their images.
+    #[must_use]
+    pub fn with_images(mut self, images: &'a dyn Images) -> Self {
+        self.0.images = Some(images);
         self
     }
 

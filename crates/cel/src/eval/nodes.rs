@@ -107,6 +107,7 @@ impl<'a> Machine<'a> {
             Input::Exceptions => self.exceptions(),
             Input::Authorizer => self.authorizer(false),
             Input::RequestAuthorizer => self.authorizer(true),
+            Input::Images(name) => self.with_images(|images| images.named(name)).map(Value::from),
         }
     }
 

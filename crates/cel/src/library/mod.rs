@@ -21,6 +21,7 @@ mod patterns;
 mod quantities;
 mod remote;
 mod resources;
+mod signatures;
 mod strings;
 mod time;
 mod tokens;
@@ -32,6 +33,7 @@ pub(crate) use authorizer::AccessCheck;
 pub(crate) use format::check_format;
 pub(crate) use images::Reference;
 pub(crate) use mcp::METHODS as MCP_METHODS;
+pub use signatures::{ImageName, Images};
 pub(crate) use time::is_valid_time;
 
 use std::collections::HashMap;
@@ -59,7 +61,8 @@ const LIBRARIES: &[(Feature, &[Function])] = &[
     (Feature::Core, named_formats::CONSTRUCTORS),
     (Feature::Kyverno, math::FUNCTIONS),
     (Feature::Kyverno, encodings::FUNCTIONS),
-    (Feature::Kyverno, images::FUNCTIONS),
+    (Feature::References, images::FUNCTIONS),
+    (Feature::Signatures, signatures::FUNCTIONS),
     (Feature::Kyverno, resources::FUNCTIONS),
     (Feature::Kyverno, remote::FUNCTIONS),
     (Feature::Kyverno, kyverno::FUNCTIONS),

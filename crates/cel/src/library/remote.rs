@@ -28,7 +28,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         global(m, receiver, name, projection)
     }),
     function!("imagedata.Context:GetMetadata|getMetadata(string) dyn", |m, [_, Str(reference)]| {
-        m.decoded(m.look_up(Lookup::Image(reference.into()), "failed to get image data")?).map(Value::from)
+        super::signatures::metadata(m, reference)
     }),
 ];
 

@@ -148,12 +148,13 @@ impl ResultFlags {
 
     /// `None` for a rule that gave no result.
     fn outcome_of(&self, account: &Account) -> Option<Outcome> {
-        let is_audit_warning = self.audit_warn && account.stage == Stage::Validate && !account.is_enforced;
+        let is_audit_warning =
+            self.audit_warn && matches!(account.stage, Stage::VerifyImages | Stage::Validate) && !account.is_enforced;
         account.result.map(|outcome| if outcome == Outcome::Fail && is_audit_warning { Outcome::Warn } else { outcome })
     }
 
     fn is_audit_warning(&self, verdict: &Verdict<'_>, result: &RuleResult<'_>) -> bool {
-        self.audit_warn && verdict.stage == Stage::Validate && !result.denies()
+        self.audit_warn && matches!(verdict.stage, Stage::VerifyImages | Stage::Validate) && !result.denies()
     }
 
     fn exit_status(&self, summary: Summary) -> ExitCode {

@@ -67,7 +67,7 @@ fn explain(one: &Judged<'_>, verdict: &Verdict<'_>, flags: &ResultFlags, out: &m
             (ephor_policy::Outcome::Error, stage) => {
                 let action = match stage {
                     Stage::Mutate | Stage::MutateExisting => "mutate",
-                    Stage::Validate => "validate",
+                    Stage::VerifyImages | Stage::Validate => "validate",
                     Stage::Generate => "generate",
                     Stage::Delete => "delete",
                 };

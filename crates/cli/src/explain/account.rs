@@ -291,6 +291,7 @@ fn action<S: Serializer>(stage: &Stage, out: S) -> Result<S::Ok, S::Error> {
         Stage::MutateExisting => "mutateExisting",
         Stage::Generate => "generate",
         Stage::Delete => "delete",
-        _ => "validate",
+        Stage::VerifyImages => "verifyImages",
+        Stage::Validate => "validate",
     })
 }

@@ -29,6 +29,7 @@ pub(crate) enum Family {
     Mutating,
     Generating,
     Deleting,
+    Images,
     /// Kubernetes' own admission policies.
     Native,
 }
@@ -162,33 +163,24 @@ impl Loader {
                 (Family::Native, native::check(kind, object, schemas))
             }
             ImageValidatingPolicy | NamespacedImageValidatingPolicy => {
-                return Err(not_built(&manifest, "kind", kind.name()));
+                (Family::Images, fit::<cel::image::ImageValidatingPolicySpec>(schemas, object))
             }
         };
         match fit {
             Ok(()) if family == Family::Native => self.natives.add(kind, manifest),
-            Ok(()) => self.compile(kind, family, &manifest)?,
+            Ok(()) => {
+                self.keep(ephor_policy::Policy::compile_as(kind, object, &Options::default()), family, &manifest)?
+            }
             Err(misfit) if misfit.is_unknown_field => return Err(manifest.error(&misfit.field, misfit.cause)),
             Err(misfit) => self.malformed.push(manifest.error(&misfit.field, misfit.cause)),
         }
         Ok(())
     }
 
-    fn compile(&mut self, kind: PolicyKind, family: Family, manifest: &Manifest) -> Result<()> {
-        let object = manifest.json();
-        let rules = object.at(&["spec", "rules"]).and_then(Json::as_array).unwrap_or_default();
-        let verifies =
-            |rule: &Json<'_>| rule.get("verifyImages").and_then(Json::as_array).is_some_and(|all| !all.is_empty());
-        if let Some(index) = rules.iter().position(verifies) {
-            return Err(not_built(manifest, &format!("spec.rules[{index}].verifyImages"), "image verification"));
-        }
-        self.keep(Policy::compile_as(kind, object, &Options::default()), family, manifest)
-    }
-
     fn keep(&mut self, policy: Policy, family: Family, manifest: &Manifest) -> Result<()> {
         let fatal = if family == Family::Classic { Severity::Refusal } else { Severity::Fault };
-        let problems = policy.problems().iter().filter(|problem| !problem.only_lacks_controller());
-        let (faults, doubts): (Vec<_>, Vec<_>) = problems.partition(|problem| problem.severity >= fatal);
+        let (faults, doubts): (Vec<_>, Vec<_>) =
+            policy.problems().iter().partition(|problem| problem.severity >= fatal);
         if faults.is_empty() {
             let refusals = doubts.into_iter().filter(|problem| problem.is_refused());
             let refused = |problem| format!("{}; a cluster would refuse this policy", describe(manifest, [problem]));
@@ -197,7 +189,8 @@ impl Loader {
                 self.warnings.push(format!("{} is paused by {PAUSED}, and matches nothing", policy.identity().key));
             }
             let mode = manifest.json().text_at(&["spec", "evaluation", "mode"]);
-            let form = if family == Family::Validating { Form::of_mode(mode) } else { Form::Resource };
+            let has_modes = family == Family::Validating || family == Family::Images && mode == "JSON";
+            let form = if has_modes { Form::of_mode(mode) } else { Form::Resource };
             self.policies.push((Arc::new(policy), family, form, manifest.clone()));
         } else if family == Family::Classic {
             self.invalid.push(Invalid { name: policy.identity().name.clone(), error: describe(manifest, faults) });
@@ -308,8 +301,4 @@ pub(super) fn fit<Spec: JsonSchema>(schemas: &mut Schemas, object: Json<'_>) -> 
 fn describe<'a>(manifest: &Manifest, problems: impl IntoIterator<Item = &'a Problem>) -> String {
     let lines = problems.into_iter().map(|problem| format!("{}: {problem}", manifest.place(&problem.field)));
     lines.collect::<Vec<_>>().join("\n")
-}
-
-fn not_built(manifest: &Manifest, field: &str, what: &str) -> Error {
-    manifest.error(field, format!("{what} is not built yet in this version of Ephor"))
 }

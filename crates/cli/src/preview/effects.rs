@@ -103,7 +103,7 @@ impl<'p> Watcher<'p> for Observer<'_, 'p> {
             let rule = if loaded.family == Family::Classic { result.rule } else { "" };
             let upkeep = policy.upkeep().iter().find(|upkeep| upkeep.stage == run.stage && upkeep.rule == rule);
             let at_once = self.happens_at_once(run, upkeep);
-            let is_scanned = run.stage == Stage::Validate && policy.runs_in_background();
+            let is_scanned = matches!(run.stage, Stage::VerifyImages | Stage::Validate) && policy.runs_in_background();
             if !(is_requested || at_once || is_scanned) {
                 continue;
             }
@@ -112,7 +112,7 @@ impl<'p> Watcher<'p> for Observer<'_, 'p> {
             match (result.outcome, run.stage) {
                 (Outcome::Error, _) => effects.push(said(if is_denied { What::Denied } else { What::Error })),
                 (Outcome::Pass, Stage::Delete) => effects.push(Effect { at_once, ..plain(What::Deleted) }),
-                (Outcome::Fail, Stage::Validate | Stage::Mutate) => {
+                (Outcome::Fail, Stage::Validate | Stage::VerifyImages | Stage::Mutate) => {
                     let what = if is_denied { What::Denied } else { What::Reported };
                     effects.push(Effect { violation: Some(controls(result)), ..said(what) });
                 }

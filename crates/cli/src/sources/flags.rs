@@ -47,6 +47,9 @@ pub(crate) struct Sources {
     /// Variables of classic policies
     #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',')]
     pub(super) set: Vec<String>,
+    /// Read image data from registries
+    #[arg(long)]
+    pub(crate) registry: bool,
     /// A UserInfo file: who makes the requests
     #[arg(short, long, value_name = "FILE")]
     pub(super) userinfo: Option<PathBuf>,
@@ -96,14 +99,12 @@ pub(crate) struct ClusterFlags {
     pub(super) continue_on_error: bool,
 }
 
-/// Kyverno's flags that have nothing to steer here, or whose feature is not built yet.
+/// Kyverno's flags that have nothing to steer here.
 #[derive(Args)]
 struct InertFlags {
     /// An error is always one result, and never ends the run.
     #[arg(long, hide = true)]
     continue_on_fail: bool,
-    #[arg(long, hide = true)]
-    registry: bool,
 }
 
 impl Sources {
@@ -116,7 +117,6 @@ impl Sources {
     pub(crate) fn check(&self) -> Result<()> {
         let piped = |paths: &[PathBuf]| paths.iter().any(|path| path == Path::new(STDIN));
         let has_payloads = self.payloads().next().is_some();
-        ensure!(!self.inert.registry, "--registry is not built yet in this version of Ephor");
         ensure!(
             self.values_file.is_none() || self.set.is_empty(),
             "pass the values either using set flag or values_file flag"

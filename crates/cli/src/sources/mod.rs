@@ -141,7 +141,7 @@ pub(crate) fn list(
 
 pub(crate) fn surroundings(flags: &Sources, is_live: bool, warnings: &mut Vec<String>) -> Result<World> {
     let mut world = World::default();
-    world.mode = Mode::Apply;
+    (world.mode, world.reads_registries) = (Mode::Apply, flags.registry);
     for definition in resources::manifests(&flags.crd_paths)? {
         world.kinds.add_definition(&definition)?;
     }

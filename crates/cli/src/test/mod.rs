@@ -40,8 +40,8 @@ pub(crate) struct Flags {
     /// The branch of a git URL, whose path is then a folder
     #[arg(short = 'b', long, value_name = "BRANCH")]
     git_branch: Option<String>,
-    /// Read image registries (not built yet)
-    #[arg(long, hide = true)]
+    /// Read image data from registries
+    #[arg(long)]
     registry: bool,
     /// Print only the rows that fail
     #[arg(long)]
@@ -58,7 +58,6 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<()> {
-    ensure!(!flags.registry, "--registry is not built yet in this version of Ephor");
     let checkouts = flags.paths.iter().map(|path| Checkout::of(path, flags.git_branch.as_deref(), None));
     let checkouts = checkouts.collect::<Result<Vec<_>>>()?;
     let mut tests = find(&checkouts, &flags.file_name, out)?;
@@ -72,7 +71,7 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<()> {
     let colour = !flags.remove_color && flags.output_format.is_none() && terminal::has_colour();
     let printer = Printer { format: flags.output_format, layout: Layout { messages: flags.detailed_results, colour } };
     let (mut total, mut failed) = (0, Vec::new());
-    for (log, rows) in terminal::map("Testing", MANY_TESTS, &tests, run_one) {
+    for (log, rows) in terminal::map("Testing", MANY_TESTS, &tests, |test| run_one(test, flags.registry)) {
         log.lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         out.flush()?;
         terminal::warn(&log.warnings);
@@ -119,8 +118,11 @@ fn find(checkouts: &[Checkout], name: &str, out: &mut impl Write) -> Result<Vec<
     bail!("found {} errors after loading tests", errors.len())
 }
 
-fn run_one(test: &Test) -> (Log, Result<Vec<Row>>) {
+fn run_one(test: &Test, reads_registries: bool) -> (Log, Result<Vec<Row>>) {
     let mut log = Log::default();
-    let rows = setup::prepare(test, &mut log).map(|setup| rows::check(test, &setup, &mut log));
+    let rows = setup::prepare(test, &mut log).map(|mut setup| {
+        setup.world.reads_registries = reads_registries;
+        rows::check(test, &setup, &mut log)
+    });
     (log, rows)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ephor_lookup::{Answer, Failure, Lookup};
-use ephor_runtime::lookups::{ClusterSource, NetworkSource, Writes};
+use ephor_runtime::lookups::{ClusterSource, NetworkSource, RegistrySource, Writes};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
@@ -19,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Live {
     pub(crate) cluster: Option<ClusterSource>,
     network: OnceLock<Result<NetworkSource, String>>,
+    registries: OnceLock<Result<RegistrySource, String>>,
     answers: Mutex<HashMap<Lookup, Answer>>,
     threads: OnceLock<Result<Runtime, String>>,
 }
@@ -54,6 +55,11 @@ impl Live {
                     )
                 });
                 network.as_ref().map_err(|cause| Failure::Other(cause.clone()))?.ask(lookup).await
+            }
+            (_, cluster) if lookup.is_for_registries() => {
+                let open = || RegistrySource::for_user(env::var("FLAG_HTTP_BLOCKLIST").ok().as_deref());
+                let registries = self.registries.get_or_init(open).as_ref();
+                registries.map_err(|cause| Failure::Other(cause.clone()))?.ask(lookup, cluster.as_ref()).await
             }
             (_, Some(cluster)) => cluster.ask(lookup, Writes::DryRun).await,
             (_, None) => Err(Failure::NoSource),

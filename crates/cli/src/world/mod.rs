@@ -47,6 +47,8 @@ pub(crate) struct World {
     pub(crate) clone_sources: Store,
     context: Store,
     images: Vec<Image>,
+    /// `--registry`. Digests and signatures are read from registries without it too.
+    pub(crate) reads_registries: bool,
     pub(crate) live: Live,
     pub(crate) engine: Engine,
     /// Policies run as the controllers run them, and not as Kyverno's command line does.
@@ -113,16 +115,13 @@ impl World {
             Lookup::Addresses { .. } => self.live.answer(lookup),
             Lookup::GlobalContext { name, projection } => self.global(name, projection, family, stage),
             Lookup::Roles { .. } => Err(Failure::NoSource),
-            Lookup::Image { .. } if is_classic => Err(Failure::NoSource),
-            Lookup::Image(ephor_lookup::image::Image { reference, .. }) => {
-                match self.images.iter().find(|image| image.image == *reference) {
-                    Some(image) => encode(image),
-                    None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
-                }
-            }
-            Lookup::Digest(_) | Lookup::Verify(_) | Lookup::Referrer { .. } | Lookup::BlobSignature(_) => {
-                Err(Failure::NoSource)
-            }
+            Lookup::Image(_) if is_classic && !self.reads_registries => Err(Failure::NoSource),
+            Lookup::Image(wanted) if !is_classic => self.image(&wanted.reference, lookup),
+            Lookup::Image(_)
+            | Lookup::Digest(_)
+            | Lookup::Verify(_)
+            | Lookup::Referrer { .. }
+            | Lookup::BlobSignature(_) => self.live.answer(lookup),
             _ if self.live.cluster.is_some() => self.live.answer(lookup),
 
             Lookup::Get { .. } | Lookup::List { .. } | Lookup::ResourceTypes { .. } => {
@@ -152,6 +151,15 @@ impl World {
         let (api_version, resource) = (key.api_version.into(), self.kinds.plural(key.api_version, key.kind));
         let lookup = Lookup::Get { collection: Collection { api_version, resource, namespace }, name: key.name.into() };
         if self.live.cluster.is_some() { self.live.answer(&lookup) } else { self.stand_in.answer(&lookup) }
+    }
+
+    fn image(&self, reference: &str, lookup: &Lookup) -> Answer {
+        let is_online = self.reads_registries || self.mode == Mode::TestWithCluster || self.live.cluster.is_some();
+        match self.images.iter().find(|image| image.image == reference) {
+            Some(image) => encode(image),
+            None if is_online => self.live.answer(lookup),
+            None => Err(Failure::Other(format!("image data for {reference} not found in the context"))),
+        }
     }
 
     /// Offline, a classic context entry that names no known entry defines nothing, so that values can stand in.

@@ -2,6 +2,8 @@
 
 use ephor_api::cel::{AutogenTarget, MatchResources, PodControllers, ResourceRule};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::{Problem, Severity};
 
@@ -115,6 +117,11 @@ impl Controller {
 }
 
 impl Layout {
+    /// [`Layout::rewrite`] on all the text of a spec.
+    pub(super) fn rewrite_spec<S: Serialize + DeserializeOwned>(&self, spec: &S) -> Result<S, serde_json::Error> {
+        serde_json::from_str(&self.rewrite(&serde_json::to_string(spec)?))
+    }
+
     /// Moves a Pod's paths into the template.
     ///
     /// Kyverno replaces plain text, in messages and string literals too, and stored policies are written for exactly

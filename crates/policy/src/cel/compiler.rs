@@ -80,6 +80,7 @@ pub(super) fn dialect(kind: PolicyKind) -> Dialect {
         PolicyKind::MutatingPolicy | PolicyKind::NamespacedMutatingPolicy => Dialect::Mutating,
         PolicyKind::GeneratingPolicy | PolicyKind::NamespacedGeneratingPolicy => Dialect::Generating,
         PolicyKind::DeletingPolicy | PolicyKind::NamespacedDeletingPolicy => Dialect::Deleting,
+        _ if kind.verifies_images() => Dialect::ImageValidating,
         _ => Dialect::Validating,
     }
 }

@@ -37,6 +37,18 @@ pub(super) trait Variant: Serialize + Sized {
     /// The source text of the action.
     fn expressions(&self) -> impl Iterator<Item = &str>;
     fn copy_for(&self, derived: &Derived) -> Result<Self, serde_json::Error>;
+
+    fn matcher(&self, problems: &mut Vec<Problem>) -> Matcher {
+        let parts = self.parts();
+        let mut matcher = parts.matcher(problems);
+        let variables = parts.variables.iter().map(|variable| variable.expression.as_str());
+        if let Matcher::Constraints(constraints) = &mut matcher
+            && variables.chain(self.expressions()).any(|expression| expression.contains("ephemeralContainers"))
+        {
+            constraints.include_ephemeral_containers();
+        }
+        matcher
+    }
 }
 
 /// Gives a policy a rule for each variant, its webhook, and its `status.autogen`.
@@ -45,6 +57,15 @@ pub(super) fn add_variants<S: Variant>(
     spec: &S,
     choice: Option<&PodControllers>,
 ) -> Result<(), Problem> {
+    add_variants_with_copies(policy, spec, choice).map(drop)
+}
+
+/// As [`add_variants`], and returns the copies for Pod controllers.
+pub(super) fn add_variants_with_copies<S: Variant>(
+    policy: &mut Policy,
+    spec: &S,
+    choice: Option<&PodControllers>,
+) -> Result<Vec<S>, Problem> {
     let fault = |error: serde_json::Error| Problem::new(Severity::Fault, "spec.autogen", error.to_string());
     let problems = add_variant(policy, spec);
     policy.problems.extend(problems);
@@ -57,21 +78,15 @@ pub(super) fn add_variants<S: Variant>(
     spec.parts().add_webhook(policy, derived.iter().zip(copies.iter().map(|copy| copy.parts().conditions)).collect());
     let config =
         |(derived, spec): (Derived, _)| (derived.layout.name.into(), AutogenConfig { targets: derived.targets, spec });
-    let status = AutogenStatus { configs: derived.into_iter().zip(copies).map(config).collect() };
+    let status = AutogenStatus { configs: derived.into_iter().zip(&copies).map(config).collect() };
     policy.autogen_status = serde_json::to_string(&status).map_err(fault)?.into();
-    Ok(())
+    Ok(copies)
 }
 
 /// Returns the problems of its constraints.
 fn add_variant(policy: &mut Policy, spec: &impl Variant) -> Vec<Problem> {
     let (parts, mut problems) = (spec.parts(), Vec::new());
-    let mut matcher = parts.matcher(&mut problems);
-    let mut expressions = parts.variables.iter().map(|variable| variable.expression.as_str()).chain(spec.expressions());
-    if let Matcher::Constraints(constraints) = &mut matcher
-        && expressions.any(|expression| expression.contains("ephemeralContainers"))
-    {
-        constraints.include_ephemeral_containers();
-    }
+    let matcher = spec.matcher(&mut problems);
     parts.add_rule(policy, matcher, |compiler| (Subject::Resource, spec.action(compiler)));
     policy.plain_variants.push(parts.constraints.is_some_and(autogen::is_plain));
     problems

@@ -9,6 +9,7 @@ use super::authorization::{Authorization, undecided};
 use super::conditions::Conditions;
 use super::exemption::{Allowance, Matched};
 use super::generation::{Generation, missing_sources};
+use super::images::{ImagePolicy, PINNING, Verifier};
 use super::mutation::Mutations;
 use super::targets::Targets;
 use super::validation::Validation;
@@ -47,6 +48,7 @@ pub(super) enum Action {
     Authorize(Authorization),
     Mutate(Mutations),
     Generate(Generation),
+    Images(Box<ImagePolicy>),
     /// The conditions are all that there is to evaluate. Exceptions may read the variables too.
     Delete {
         variables: Vec<api::Variable>,
@@ -74,6 +76,13 @@ impl CelRule {
                     (result.outcome, result.message) = (Outcome::Fail, "mutation is not applied".into());
                 }
                 patched => response.patched = patched.map(|patched| patched.object),
+            }
+        }
+        if matches!(&self.action, Action::Images(images) if images.pins()) {
+            response.patched = result.objects.pop().map(|patched| patched.object);
+            // The rule that validates reports all else.
+            if (result.rule, result.outcome) != (PINNING, Outcome::Error) {
+                return Ok(());
             }
         }
         if let (Action::Generate(_), Outcome::Error) = (&self.action, result.outcome) {
@@ -190,9 +199,16 @@ impl CelRule {
         let inputs = Inputs { allowed_images: &allowance.images, allowed_values: &allowance.values, ..inputs };
         let mut evaluation =
             Evaluation::new(scene.arena, scene.answers, &self.variables, inputs).with_random_stream(stream);
+        let verifier = match &self.action {
+            Action::Images(images) => Some(Box::new(Verifier::new(images, policy, &self.variables, inputs, scene))),
+            _ => None,
+        };
+        if let Some(verifier) = &verifier {
+            evaluation = evaluation.with_images(&**verifier);
+        }
         let origin = scene.request.origin;
         let done = match Halt::split(self.conditions.hold(&mut evaluation))? {
-            Ok(true) => Halt::split(self.act(policy, &mut evaluation, scene))?,
+            Ok(true) => Halt::split(self.act(policy, verifier.as_deref(), &mut evaluation, scene))?,
             // At admission an ignored error stays an error, so that the requester is warned of it.
             Err(error) if !self.forgives_conditions(policy) || origin == Origin::Admission => Err(error),
             _ => return Ok(self.unmatched(policy, origin)),
@@ -203,6 +219,7 @@ impl CelRule {
     fn act<'p: 'a, 'a>(
         &'p self,
         policy: &'p Policy,
+        verifier: Option<&Verifier<'_>>,
         evaluation: &mut Evaluation<'a>,
         scene: Scene<'a>,
     ) -> Result<RuleResult<'p>, Halt> {
@@ -210,6 +227,10 @@ impl CelRule {
         let (rule, message, objects) = match &self.action {
             Action::Validate(validation) => {
                 return validation.run(&self.annotations, policy.failure_policy(), evaluation);
+            }
+            Action::Images(images) => {
+                let verifier = verifier.ok_or_else(|| Halt::Failed("images cannot be read here".into()))?;
+                return images.run(policy, &self.annotations, verifier, evaluation);
             }
             Action::Authorize(authorization) => return authorization.run(&identity.name, evaluation),
             Action::Mutate(mutations) => {
@@ -229,7 +250,8 @@ impl CelRule {
     }
 
     fn forgives_conditions(&self, policy: &Policy) -> bool {
-        matches!(self.action, Action::Validate(_)) && policy.failure_policy() == FailurePolicy::Ignore
+        matches!(self.action, Action::Validate(_) | Action::Images(_))
+            && policy.failure_policy() == FailurePolicy::Ignore
     }
 
     /// The result if a condition is false.
@@ -238,7 +260,7 @@ impl CelRule {
             Action::Delete { .. } => Some(kept(policy)),
             Action::Authorize(_) => Some(undecided(&policy.identity().name)),
             Action::Generate(_) => None,
-            Action::Validate(_) | Action::Mutate(_) => {
+            Action::Validate(_) | Action::Mutate(_) | Action::Images(_) => {
                 (origin != Origin::Scan).then(|| RuleResult::new("", Outcome::Skip(SkipReason::Conditions), "skip"))
             }
         }
@@ -248,7 +270,7 @@ impl CelRule {
         let name = policy.identity().name.as_str();
         let (rule, step) = match self.action {
             Action::Validate(_) => ("evaluation", "failed to load context: "),
-            Action::Mutate(_) => ("evaluation", "failed to evaluate policy: "),
+            Action::Mutate(_) | Action::Images(_) => ("evaluation", "failed to evaluate policy: "),
             Action::Generate(_) => (name, "failed to evaluate policy: "),
             Action::Authorize(_) if policy.failure_policy() == FailurePolicy::Ignore => return undecided(name),
             Action::Authorize(_) | Action::Delete { .. } => (name, ""),

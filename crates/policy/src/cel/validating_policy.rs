@@ -1,6 +1,6 @@
 //! ValidatingPolicy and NamespacedValidatingPolicy.
 
-use ephor_api::cel::{ValidatingPolicySpec, ValidationAction};
+use ephor_api::cel::ValidatingPolicySpec;
 use ephor_cel::Dialect;
 use ephor_json::Json;
 
@@ -45,13 +45,9 @@ pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Resul
 
 impl Variant for ValidatingPolicySpec {
     fn parts(&self) -> Parts<'_> {
-        let actions = &self.validation_actions;
         Parts {
             stage: Stage::Validate,
-            enforcement: Enforcement {
-                deny: actions.is_empty() || actions.contains(&ValidationAction::Deny),
-                warn: actions.contains(&ValidationAction::Warn),
-            },
+            enforcement: Enforcement::of_actions(&self.validation_actions),
             constraints: self.match_constraints.as_ref(),
             conditions: &self.match_conditions,
             conditions_field: CONDITIONS,
@@ -70,7 +66,9 @@ impl Variant for ValidatingPolicySpec {
     }
 
     fn copy_for(&self, derived: &Derived) -> Result<Self, serde_json::Error> {
-        let copy = serde_json::from_str(&derived.layout.rewrite(&serde_json::to_string(self)?))?;
-        Ok(ValidatingPolicySpec { match_constraints: Some(derived.constraints.clone()), ..copy })
+        Ok(ValidatingPolicySpec {
+            match_constraints: Some(derived.constraints.clone()),
+            ..derived.layout.rewrite_spec(self)?
+        })
     }
 }

@@ -10,7 +10,8 @@ use super::compiler::Compiler;
 use crate::evaluate::Halt;
 use crate::{FailurePolicy, Needed, Outcome, RuleResult};
 
-const INDEX_PROPERTY: &str = "cel.validationIndex";
+pub(super) const ERROR_PREFIX: &str = "error: ";
+pub(super) const INDEX_PROPERTY: &str = "cel.validationIndex";
 const ANNOTATION_ERROR_PROPERTY: &str = "ephor.dev/annotation-error";
 
 #[derive(Debug)]
@@ -81,7 +82,7 @@ impl Validation {
 }
 
 fn validation_error<'p>(cause: String) -> RuleResult<'p> {
-    RuleResult::new("", Outcome::Error, format!("error: {cause}"))
+    RuleResult::new("", Outcome::Error, format!("{ERROR_PREFIX}{cause}"))
 }
 
 impl Check {

@@ -66,7 +66,7 @@ impl Entry {
         } else if let Some(global) = &entry.global_reference {
             (Some(Source::Global(Template::text(&global.name))), absent, global.jmes_path.as_str(), absent)
         } else if let Some(image) = &entry.image_registry {
-            (Some(Source::Image(Template::text(&image.reference))), absent, image.jmes_path.as_str(), absent)
+            (Some(Source::image(image)), absent, image.jmes_path.as_str(), absent)
         } else {
             let variable = entry.variable.as_ref()?;
             (None, &variable.value, variable.jmes_path.as_str(), &variable.default)

@@ -36,6 +36,13 @@ impl FailureAction {
         }
     }
 
+    /// A verifyImages rule enforces if any of its entries does.
+    pub(super) fn of_images(spec: &api::PolicySpec, entries: &[api::image::ImageVerification]) -> Self {
+        let own = || entries.iter().map(|entry| entry.failure_action.map(|it| it == api::FailureAction::Enforce));
+        let rule_enforces = own().max().flatten().filter(|enforces| *enforces || own().all(|it| it.is_some()));
+        FailureAction { rule_enforces, ..Self::compile(spec, &api::Validation::default()) }
+    }
+
     /// The action where no override applies.
     pub(super) fn enforces_by_default(&self) -> bool {
         self.rule_enforces.unwrap_or(self.spec_enforces)

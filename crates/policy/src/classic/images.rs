@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ephor_api::classic::image::ImageExtractor;
 use ephor_jmespath::image::Image;
 use ephor_jmespath::{Error, Query, SyntaxError};
-use ephor_json::Json;
+use ephor_json::{Arena, Json};
 
 use super::scope::Run;
 
@@ -26,6 +26,14 @@ struct Extractor {
     transform: Option<Result<Query, SyntaxError>>,
 }
 
+/// An image in an object.
+#[derive(Clone, Copy)]
+pub(super) struct Found<'a> {
+    key: &'a str,
+    pub(super) pointer: &'a str,
+    pub(super) image: Image<'a>,
+}
+
 impl Extractors {
     pub(super) fn compile(source: &BTreeMap<String, Vec<ImageExtractor>>) -> Self {
         let compile = |source: &ImageExtractor| {
@@ -44,13 +52,24 @@ impl Extractors {
 
     /// Null if the object has none. They are those of the object as the policy got it, before any of its mutations.
     pub(super) fn images<'a>(&'a self, run: &Run<'a>) -> Result<Json<'a>, Error> {
-        let (object, arena) = (run.scene.original.object, run.scene.arena);
+        let arena = run.scene.arena;
+        let member = |Found { key, pointer, image }| {
+            let fields = parts(arena, image).into_iter().chain([("jsonPointer", Json::Str(pointer))]);
+            (key, Json::object(arena, fields.filter(|field| field.1 != Json::Str(""))))
+        };
+        let groups = self.find(run, run.scene.original.object)?;
+        let group = |(name, found): (_, Vec<_>)| (name, Json::object(arena, found.into_iter().map(member)));
+        Ok(if groups.is_empty() { Json::Null } else { Json::object(arena, groups.into_iter().map(group)) })
+    }
+
+    /// The groups that have images. Two images with the same key are both there.
+    pub(super) fn find<'a>(&'a self, run: &Run<'a>, object: Json<'a>) -> Result<Vec<(&'a str, Vec<Found<'a>>)>, Error> {
         let kind = object.text_at(&["kind"]);
         let mut groups = Vec::new();
         let mut add = |group, search: Search<'_, 'a>, path: &[&str]| {
             let mut found = Vec::new();
             search.walk(object, path, &mut String::new(), &mut found)?;
-            groups.extend((!found.is_empty()).then(|| (group, Json::object(arena, found))));
+            groups.extend((!found.is_empty()).then_some((group, found)));
             Ok::<_, Error>(())
         };
         if let Some(extractors) = self.0.get(kind) {
@@ -67,7 +86,7 @@ impl Extractors {
                 )?;
             }
         }
-        Ok(if groups.is_empty() { Json::Null } else { Json::object(arena, groups) })
+        Ok(groups)
     }
 }
 
@@ -93,15 +112,15 @@ impl<'a> Search<'_, 'a> {
         value: Json<'a>,
         path: &[&str],
         pointer: &mut String,
-        found: &mut Vec<(&'a str, Json<'a>)>,
+        found: &mut Vec<Found<'a>>,
     ) -> Result<(), Error> {
         let Some((&step, rest)) = path.split_first() else {
-            found.extend(self.read(value, &format!("{pointer}/{}", self.value))?);
+            found.extend(self.read(value, &format!("{pointer}/{}", escaped(self.value)))?);
             return Ok(());
         };
         let mut enter = |key: &str, child| {
             let length = pointer.len();
-            pointer.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
+            pointer.extend(["/", &escaped(key)]);
             self.walk(child, rest, pointer, found)?;
             pointer.truncate(length);
             Ok(())
@@ -115,7 +134,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn read(&self, holder: Json<'a>, pointer: &str) -> Result<Option<(&'a str, Json<'a>)>, Error> {
+    fn read(&self, holder: Json<'a>, pointer: &str) -> Result<Option<Found<'a>>, Error> {
         let arena = self.run.scene.arena;
         let Some(mut text) = holder.get(self.value).and_then(Json::as_str).filter(|text| !text.trim().is_empty())
         else {
@@ -131,17 +150,24 @@ impl<'a> Search<'_, 'a> {
         }
         let image = Image::parse(text, self.run.scene.request.settings.default_registry)
             .map_err(|cause| Error::Load(format!("invalid image '{text}' ({cause})")))?;
-        let fields = [
-            ("digest", image.digest),
-            ("jsonPointer", pointer),
-            ("name", image.name()),
-            ("path", image.path),
-            ("reference", arena.alloc_str(&image.to_string())),
-            ("referenceWithTag", arena.alloc_str(&image.with_tag().to_string())),
-            ("registry", image.registry),
-            ("tag", image.tag),
-        ];
-        let fields = fields.into_iter().filter(|field| !field.1.is_empty()).map(|(key, text)| (key, Json::Str(text)));
-        Ok(Some((key, Json::object(arena, fields))))
+        Ok(Some(Found { key, pointer, image }))
     }
+}
+
+fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// The members that queries see of a reference.
+pub(super) fn parts<'a>(arena: &'a Arena, image: Image<'a>) -> [(&'a str, Json<'a>); 7] {
+    let fields = [
+        ("digest", image.digest),
+        ("name", image.name()),
+        ("path", image.path),
+        ("reference", arena.alloc_str(&image.to_string())),
+        ("referenceWithTag", arena.alloc_str(&image.with_tag().to_string())),
+        ("registry", image.registry),
+        ("tag", image.tag),
+    ];
+    fields.map(|(key, text)| (key, Json::Str(text)))
 }

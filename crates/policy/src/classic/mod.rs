@@ -25,6 +25,7 @@ mod source;
 mod targets;
 mod validate;
 mod variables;
+mod verify;
 mod webhook;
 
 use ephor_formats::go;

@@ -19,6 +19,7 @@ use super::rule::{Action, ClassicRule};
 use super::scope::Traits;
 use super::targets::Targets;
 use super::validate::Validation;
+use super::verify::{self, ImageRule};
 use super::{autogen, checks, variables};
 use crate::matcher::{Filters, Matcher};
 use crate::problem::read_spec;
@@ -51,7 +52,11 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
     // Old versions of Kyverno wrote their derived rules into the spec.
     let written = spec.rules.iter().enumerate().filter(|(_, rule)| derived.is_empty() || !autogen::is_derived(rule));
     for (index, source) in written.chain(derived.iter().map(|copy| (copy.source, &copy.rule))) {
-        add_rule(policy, &spec, index, source, gate.clone());
+        let stage = stage(source);
+        add_rule(policy, &spec, index, source, stage, gate.clone());
+        if stage == Stage::VerifyImages && verify::checks(&source.verify_images) {
+            add_rule(policy, &spec, index, source, Stage::Validate, gate.clone());
+        }
     }
     policy.webhooks = super::webhook::build(&spec, derived.iter().map(|copy| &copy.rule));
     policy.autogen_status = autogen::status(derived).map_err(fault)?.into();
@@ -67,10 +72,10 @@ fn add_rule(
     spec: &PolicySpec,
     index: usize,
     source: &api::Rule,
+    stage: Stage,
     gate: Option<Arc<MatchConditions>>,
 ) {
-    let stage = stage(source);
-    let action = match action(source) {
+    let action = match action(source, stage) {
         Ok(Some(action)) => action,
         Ok(None) => return,
         Err((field, cause)) => {
@@ -84,12 +89,12 @@ fn add_rule(
     };
     policy.upkeep.extend(upkeep(spec, source, stage));
     let validation = source.validate.as_ref().filter(|_| stage == Stage::Validate);
-    let failure_action = validation.map(|validation| FailureAction::compile(spec, validation));
+    let failure_action = match &action {
+        Action::Images(_) => Some(FailureAction::of_images(spec, &source.verify_images)),
+        _ => validation.map(|validation| FailureAction::compile(spec, validation)),
+    };
     let enforcement = match &failure_action {
         Some(action) => action.at_most(),
-        None if stage == Stage::Validate => {
-            Enforcement { deny: enforces_images(spec, source), warn: spec.emit_warning }
-        }
         None => Enforcement { deny: stage == Stage::Mutate, warn: stage == Stage::Mutate && spec.emit_warning },
     };
     let mut salt = DefaultHasher::new();
@@ -128,6 +133,7 @@ fn stage(rule: &api::Rule) -> Stage {
         Some(mutation) if mutation.targets.is_empty() => Stage::Mutate,
         Some(_) => Stage::MutateExisting,
         None if rule.generate.is_some() => Stage::Generate,
+        None if !rule.verify_images.is_empty() => Stage::VerifyImages,
         None => Stage::Validate,
     }
 }
@@ -139,7 +145,7 @@ fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
         Stage::MutateExisting => {
             rule.mutate.as_ref()?.mutate_existing_on_policy_update.unwrap_or(spec.mutate_existing_on_policy_update)
         }
-        Stage::Mutate | Stage::Validate | Stage::Delete => return None,
+        Stage::Mutate | Stage::VerifyImages | Stage::Validate | Stage::Delete => return None,
     };
     let kinds = generation.into_iter().flat_map(super::webhook::generated_kinds).map(|kind| KindPattern::parse(&kind));
     Some(Upkeep {
@@ -155,7 +161,7 @@ fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
 }
 
 /// `None` if the rule does nothing. An error names the field of the rule, and the cause.
-fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
+fn action(rule: &api::Rule, stage: Stage) -> Result<Option<Action>, (&'static str, String)> {
     let not_built = |field| Err((field, format!("{field} is not built yet in this version of Ephor")));
     if let Some(source) = &rule.mutate {
         let mutation = Mutation::compile(rule, source).map_err(|cause| ("mutate", cause))?;
@@ -168,7 +174,7 @@ fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
         return Ok(Some(Action::Generate(Generation::compile(source))));
     }
     if !rule.verify_images.is_empty() {
-        return not_built("verifyImages");
+        return Ok(Some(Action::Images(ImageRule::compile(&rule.verify_images, stage))));
     }
     let Some(validation) = &rule.validate else { return Ok(None) };
     if validation.manifests.is_some() {
@@ -183,13 +189,6 @@ fn action(rule: &api::Rule) -> Result<Option<Action>, (&'static str, String)> {
     }
     let compiled = Validation::compile(&rule.name, validation).map_err(|cause| ("validate.foreach", cause))?;
     Ok(compiled.map(Action::Validate))
-}
-
-fn enforces_images(spec: &PolicySpec, rule: &api::Rule) -> bool {
-    let by_spec = super::failure_action::enforces(spec.validation_failure_action);
-    let enforces =
-        |action: Option<api::FailureAction>| action.map_or(by_spec, |own| own == api::FailureAction::Enforce);
-    rule.verify_images.iter().any(|entry| enforces(entry.failure_action))
 }
 
 fn count(rules: &[api::Rule]) -> RuleCount {

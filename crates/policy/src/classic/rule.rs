@@ -19,6 +19,7 @@ use super::pod_security::{Judgement, PodSecurity};
 use super::scope::{Run, Scope, Traits};
 use super::targets::Targets;
 use super::validate::{Finding, Validation};
+use super::verify::ImageRule;
 use crate::evaluate::{Halt, Output, Scene};
 use crate::matcher::Matcher;
 use crate::rule::Enforcement;
@@ -35,7 +36,7 @@ pub(crate) struct ClassicRule {
     pub(super) preconditions: Conditions,
     /// `reportProperties`: each key, its value as written, and that value compiled.
     pub(super) properties: Vec<(String, String, Template)>,
-    /// Only a validate rule has one.
+    /// Only validate and verifyImages rules have one.
     pub(super) failure_action: Option<FailureAction>,
     /// An update is let through if the old object fails too.
     pub(super) allows_existing_violations: bool,
@@ -51,6 +52,7 @@ pub(super) enum Action {
     MutateExisting(Targets),
     Generate(Generation),
     Delete(Cleanup),
+    Images(ImageRule),
     /// It cannot run, and gives this error for whatever it matches.
     Broken(Box<str>),
 }
@@ -63,6 +65,7 @@ impl Action {
             Action::PodSecurity(_) => "validate.podSecurity",
             Action::Mutate(_) | Action::MutateExisting(_) => "mutate",
             Action::Generate(_) => "generate",
+            Action::Images(_) => "verifyImages",
             _ => "",
         }
     }
@@ -108,6 +111,14 @@ impl ClassicRule {
             Some(_) => return Ok(()),
         }
         let (run, start) = (Run::new(scene, active.policy(), &self.traits), output.results.len());
+        if let Action::Images(rule) = &self.action {
+            let concerned = Halt::split(rule.concerns(run.scope()))?;
+            if concerned != Ok(true) {
+                let error = |cause| self.result(Outcome::Error, format!("failed to instantiate handler: {cause}"));
+                output.results.extend(concerned.err().map(error));
+                return Ok(());
+            }
+        }
         let scope = match Halt::split(run.scope().enter_context(&self.context))? {
             Ok(scope) => scope,
             Err(cause) => {
@@ -190,6 +201,12 @@ impl ClassicRule {
             }
             Action::MutateExisting(targets) => return targets.run(self, scope, output.results),
             Action::Generate(generation) => return generation.run(self, scope).map(|made| output.results.push(made)),
+            Action::Images(rule) => {
+                let findings = rule.run(scope)?;
+                output.patched = findings.patched;
+                output.results.extend(findings.all.into_iter().map(|(outcome, message)| self.result(outcome, message)));
+                None
+            }
             Action::Delete(cleanup) => cleanup.run(scope)?,
             Action::Broken(error) => Some((Outcome::Error, Cow::from(&**error))),
         };

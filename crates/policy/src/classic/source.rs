@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use ephor_api::classic as api;
 use ephor_jmespath::{Error, Limit, Template};
 use ephor_json::{Arena, Json, Object};
+use ephor_lookup::image::{Access, Image};
 use ephor_lookup::{Failure, HttpCall, Lookup, Method, Miss};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::context::unsubstituted;
 use super::scope::Scope;
 use super::{as_text, template};
+use crate::images::Keyring;
 
 /// What would end a path or a parameter. A `/` stays, since a variable may hold a group and a version.
 const IN_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'&').add(b';').add(b'?').add(b'\\');
@@ -21,7 +23,8 @@ pub(super) enum Source {
     ConfigMap(Box<[Template; 2]>),
     Call(Box<Call>),
     Global(Template),
-    Image(Template),
+    /// The reference and the credentials.
+    Image(Box<[Template; 2]>),
 }
 
 #[derive(Debug)]
@@ -54,6 +57,11 @@ impl Source {
         Source::ConfigMap(Box::new([&source.namespace, &source.name].map(|text| Template::text(text))))
     }
 
+    pub(super) fn image(source: &api::ImageRegistry) -> Self {
+        let credentials = template(&serde_json::json!(source.image_registry_credentials));
+        Source::Image(Box::new([Template::text(&source.reference), credentials]))
+    }
+
     pub(super) fn call(source: &api::ApiCall) -> Self {
         let service = source.service.as_ref().filter(|_| source.url_path.is_empty());
         let header = |header: &api::Header| [&header.key, &header.value].map(|text| Template::text(text));
@@ -82,9 +90,10 @@ impl Source {
                 Ok(fetch.call(call)?.map_err(|cause| format!("failed to fetch data for APICall: {cause}")))
             }
             Source::Global(name) => fetch.global(&fetch.text(name)?),
-            Source::Image(reference) => {
-                let reference = fetch.text(reference)?;
-                Ok(match fetch.ask(Lookup::Image(reference.as_str().into()))? {
+            Source::Image(source) => {
+                let [reference, credentials] = &**source;
+                let (reference, access) = (fetch.text(reference)?, fetch.access(credentials)?);
+                Ok(match fetch.ask(Lookup::Image(Image { reference: reference.clone(), access }))? {
                     Ok(image) => Ok(image.map(|image| image_data(scope.run.scene.arena, image))),
                     Err(cause) => Err(format!("failed to fetch image descriptor: {reference}, error: {cause}")),
                 })
@@ -133,6 +142,13 @@ impl<'a> Fetch<'_, 'a> {
             Err(Miss::Failed(Failure::NoSource)) => Ok(Ok(None)),
             Err(Miss::Failed(failure)) => Ok(Err(failure.to_string())),
         }
+    }
+
+    fn access(self, credentials: &'a Template) -> Result<Access, Error> {
+        let run = self.scope.run;
+        let credentials = self.render(credentials)?.to_typed::<Option<_>>().map_err(|error| error.to_string());
+        let access = credentials.and_then(|own| Keyring::of(run.policy).access_for(own.as_ref(), run.scene.request));
+        access.map_err(|cause| self.refuse(&cause))
     }
 
     fn refuse(self, cause: &str) -> Error {
@@ -232,10 +248,14 @@ fn api_path(written: &str, own_namespace: Option<&str>) -> Result<String, String
 
 /// Renames the members of an image's metadata to those of `imageRegistry`.
 fn image_data<'a>(arena: &'a Arena, image: Json<'a>) -> Json<'a> {
-    let parts = ["tag", "digest"].map(|key| image.text_at(&[key]));
-    let identifier = arena.alloc_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("@"));
-    let kept = ["image", "resolvedImage", "registry", "repository", "manifest"].map(|key| (key, key));
+    let [written, registry, repository, digest] =
+        ["image", "registry", "repository", "digest"].map(|key| image.text_at(&[key]));
+    let last = written.rsplit('/').next().unwrap_or_default();
+    let identifier = last.split_once([':', '@']).map_or("latest", |(_, version)| version);
+    let resolved = &*arena.alloc_str(&format!("{registry}/{repository}@{digest}"));
+    let kept = ["image", "registry", "repository", "manifest"].map(|key| (key, key));
     let members = kept.into_iter().chain([("configData", "config"), ("manifestList", "imageIndex")]);
     let members = members.map(|(key, source)| (key, image.get(source).unwrap_or_default()));
-    Json::Object(Object::new(arena, members.chain([("identifier", Json::Str(identifier))])))
+    let own = [("identifier", identifier), ("resolvedImage", resolved)].map(|(key, text)| (key, Json::Str(text)));
+    Json::Object(Object::new(arena, members.chain(own)))
 }

@@ -21,7 +21,7 @@ pub(super) fn build<'a>(spec: &'a PolicySpec, derived: impl Iterator<Item = &'a 
     let webhook = |phase| Webhook {
         phase,
         rules: Vec::new(),
-        kinds: rules.iter().filter(|rule| phase_of(rule) == phase).flat_map(|rule| kinds(rule)).collect(),
+        kinds: rules.iter().filter(|rule| runs_in(rule, phase)).flat_map(|rule| kinds(rule, phase)).collect(),
         namespace_selector: None,
         object_selector: None,
         match_conditions: own.match_conditions.iter().map(condition).collect(),
@@ -33,15 +33,18 @@ pub(super) fn build<'a>(spec: &'a PolicySpec, derived: impl Iterator<Item = &'a 
     [Phase::Mutating, Phase::Validating].map(webhook).into_iter().filter(|webhook| !webhook.kinds.is_empty()).collect()
 }
 
-fn phase_of(rule: &api::Rule) -> Phase {
+fn runs_in(rule: &api::Rule, phase: Phase) -> bool {
     match &rule.mutate {
-        Some(mutation) if mutation.targets.is_empty() => Phase::Mutating,
-        _ => Phase::Validating,
+        Some(mutation) if mutation.targets.is_empty() => phase == Phase::Mutating,
+        None if !rule.verify_images.is_empty() => {
+            phase == Phase::Mutating || super::verify::checks(&rule.verify_images)
+        }
+        _ => phase == Phase::Validating,
     }
 }
 
-fn kinds(rule: &api::Rule) -> Vec<(KindPattern, Vec<Operation>)> {
-    let default: &[Operation] = if phase_of(rule) == Phase::Mutating { &WRITES } else { &Operation::ALL };
+fn kinds(rule: &api::Rule, phase: Phase) -> Vec<(KindPattern, Vec<Operation>)> {
+    let default: &[Operation] = if phase == Phase::Mutating { &WRITES } else { &Operation::ALL };
     let mut kinds = Vec::new();
     for ResourceFilter { resources, .. } in Filters::written(&rule.r#match).0 {
         kinds.extend(resources.kinds.iter().map(|kind| (KindPattern::parse(kind), operations(&resources, default))));

@@ -69,12 +69,6 @@ fn a_field_without_effect_is_warned_of() {
 }
 
 #[test]
-fn a_kind_that_is_not_built_says_so() {
-    let policy = validating("").replace("ValidatingPolicy", "ImageValidatingPolicy");
-    check(&policy, Severity::Fault, "kind: ImageValidatingPolicy is not built yet");
-}
-
-#[test]
 fn what_another_cel_kind_could_not_do_is_refused() {
     use Severity::{Fault, Refusal, Warning};
     let native = "autogen: {mutatingAdmissionPolicy: {enabled: true}}, variables: [{name: a, expression: 'true'}]";
@@ -110,8 +104,7 @@ fn what_another_cel_kind_could_not_do_is_refused() {
         ("Deleting", "", Fault, "spec: missing field `schedule`"),
     ] {
         let policy = compile(&policy(&format!("{kind}Policy"), &format!("{PODS}, {spec}")));
-        let defects = policy.problems().iter().filter(|problem| !problem.only_lacks_controller());
-        let found: Vec<_> = defects.filter(|problem| problem.severity >= severity).collect();
+        let found: Vec<_> = policy.problems().iter().filter(|problem| problem.severity >= severity).collect();
         assert!(found.len() == 1 && found[0].to_string().starts_with(expected), "{spec}: {found:?}");
         assert_eq!(found[0].severity, severity);
     }

@@ -7,6 +7,7 @@ mod api_server;
 mod direct;
 mod global;
 mod paths;
+mod registries;
 mod roles;
 mod schemas;
 mod sources;
@@ -24,6 +25,8 @@ use tracing::Instrument;
 
 pub use self::direct::{ClusterSource, NetworkSource};
 pub(crate) use self::paths::{ESCAPED, is_api_version};
+pub(crate) use self::registries::RegistryFlags;
+pub use self::registries::RegistrySource;
 pub use self::roles::HeldRoles;
 use self::sources::Sources;
 use crate::discovery::Discovery;

@@ -13,7 +13,7 @@ use super::api_server::ApiServer;
 use super::direct::{ClusterSource, ask_network, encode};
 use super::global::GlobalContext;
 use super::roles::Roles;
-use super::{Writes, late};
+use super::{RegistrySource, Writes, late};
 use crate::discovery::Discovery;
 use crate::outbound::Outbound;
 use crate::settings::LiveSettings;
@@ -29,6 +29,7 @@ pub(super) struct Sources {
     namespaces: Namespaces,
     cluster: ClusterSource,
     pub(super) remote: Arc<Remote>,
+    registries: RegistrySource,
     /// Those with [`CACHE_LABEL`], watched from the first time that a context entry reads a ConfigMap.
     config_maps: OnceLock<Mirror<Arc<Document>>>,
     pub(super) settings: LiveSettings,
@@ -81,6 +82,7 @@ impl Sources {
             global: GlobalContext::start(process, Arc::clone(&remote), discovery.clone()),
             heavy_turns: Arc::new(Semaphore::new(MOST_HEAVY)),
             namespaces,
+            registries: RegistrySource::new(&flags.registries, &flags.http_blocklist, &process.identity().namespace),
             cluster: ClusterSource::new(remote.api_server.clone(), discovery),
             remote,
         }
@@ -118,7 +120,7 @@ impl Sources {
             }
             Lookup::Http(_) | Lookup::Addresses { .. } => ask_network(&self.remote.outbound, lookup).await,
             Lookup::GlobalContext { name, projection } => self.global.answer(name, projection).await,
-            Lookup::Image { .. } => Err(Failure::Other("reading image registries is not built yet".into())),
+            _ if lookup.is_for_registries() => Box::pin(self.registries.ask(lookup, Some(&self.cluster))).await,
             _ => self.cluster.ask(lookup, writes).await,
         }
     }

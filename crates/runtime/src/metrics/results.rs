@@ -38,7 +38,7 @@ const CLASSIC_LABELS: &[&str] = &[
     "dry_run",
 ];
 
-static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
+static RESULTS: LazyLock<[[Metric; 2]; 5]> = LazyLock::new(|| {
     [
         [
             Metric::counter("kyverno_policy_results_total", "Results of classic rules.", CLASSIC_LABELS),
@@ -76,6 +76,18 @@ static RESULTS: LazyLock<[[Metric; 2]; 4]> = LazyLock::new(|| {
                 GENERATING_LABELS,
             ),
         ],
+        [
+            Metric::counter(
+                "kyverno_image_validating_policy_results_total",
+                "Results of ImageValidatingPolicies.",
+                CEL_LABELS,
+            ),
+            Metric::histogram(
+                "kyverno_image_validating_policy_execution_duration_seconds",
+                "The time to such a result.",
+                CEL_LABELS,
+            ),
+        ],
     ]
 });
 
@@ -93,14 +105,15 @@ pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response
     for exception in results.iter().flat_map(|result| result.exceptions_used()) {
         EXCEPTION_USES.add(&[&exception.identity().key], 1.0);
     }
-    let [classic, validating, mutating, generating] = &*RESULTS;
+    let [classic, validating, mutating, generating, verifying] = &*RESULTS;
     let (kind, namespace, operation) = (request.resource.kind, request.namespace, operation_label(request.operation));
     let cause = if request.origin == Origin::Admission { "admission_request" } else { "background_scan" };
     if policy.kind().is_classic() {
         let [name, home, mode, background, scope] = classic_labels(policy);
-        let (rule_type, dry_run) = (rule_type_label(stage), flag(request.dry_run));
+        let dry_run = flag(request.dry_run);
         for result in results {
             let (rule, outcome) = (result.rule, result.outcome.as_str());
+            let rule_type = rule_type_label(policy.nominal_stage(rule, stage));
             let labels = [
                 name, home, mode, background, scope, kind, namespace, operation, rule, rule_type, outcome, cause,
                 dry_run,
@@ -109,7 +122,8 @@ pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response
         }
         return;
     }
-    let (metrics, names) = match stage {
+    let (metrics, names) = match policy.nominal_stage("", stage) {
+        Stage::VerifyImages => (verifying, CEL_LABELS),
         Stage::Validate => (validating, CEL_LABELS),
         Stage::Mutate | Stage::MutateExisting => (mutating, MUTATING_LABELS),
         Stage::Generate => (generating, GENERATING_LABELS),
@@ -148,6 +162,7 @@ pub fn classic_labels(policy: &Policy) -> [&str; 5] {
 pub fn rule_type_label(stage: Stage) -> &'static str {
     match stage {
         Stage::Validate => "validate",
+        Stage::VerifyImages => "imageVerify",
         Stage::Mutate | Stage::MutateExisting => "mutate",
         Stage::Generate => "generate",
         Stage::Delete => "delete",

@@ -62,7 +62,7 @@ pub(crate) fn conclude(policy: &Span, response: &Response<'_>) {
 pub(crate) fn lookup(lookup: &Lookup) -> Span {
     let sort = || match lookup {
         Lookup::Http(_) | Lookup::Addresses { .. } => "network",
-        Lookup::Image { .. } => "registry",
+        _ if lookup.is_for_registries() => "registry",
         Lookup::GlobalContext { .. } => "global context",
         _ => "API server",
     };

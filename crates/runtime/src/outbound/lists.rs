@@ -9,7 +9,7 @@ use url::Url;
 use super::OutboundError;
 use crate::settings::words;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Blocked {
     names: Vec<String>,
     ranges: Vec<IpNet>,
@@ -20,6 +20,15 @@ pub struct Allowed(Vec<Url>);
 
 impl Blocked {
     pub const DEFAULT: &str = "169.254.169.254,169.254.169.253,metadata.google.internal,127.0.0.0/8,::1/128";
+
+    /// A registry on this host is usual, and allowed unless the list was changed from its default.
+    pub(crate) fn for_registries(&self) -> Self {
+        let mut list = self.clone();
+        if Self::DEFAULT.parse().as_ref() == Ok(self) {
+            list.ranges.retain(|range| !range.addr().is_loopback());
+        }
+        list
+    }
 
     pub(super) fn check_name(&self, url: &Url) -> Result<(), OutboundError> {
         let host = url.host_str().unwrap_or_default();

@@ -4,6 +4,7 @@
 //! the check and the call. Each redirect is checked as a new call. The caller bounds the time.
 
 mod lists;
+mod unverified;
 
 use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use ephor_lookup::HttpCall;
 use http::header::{HOST, LOCATION};
-use http::{Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use hyper_rustls::ConfigBuilderExt;
@@ -25,6 +26,7 @@ use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 pub use self::lists::{Allowed, Blocked};
+use self::unverified::AnyCertificate;
 use crate::certificates::chain;
 
 const MOST_REDIRECTS: usize = 10;
@@ -53,8 +55,18 @@ pub enum OutboundError {
     Redirects,
     #[error("the reply exceeds the limit of {0} bytes that --maxAPICallResponseLength sets")]
     TooLarge(usize),
+    #[error("the reply exceeds the limit of {0} bytes")]
+    Oversized(usize),
     #[error(transparent)]
     Transport(Box<dyn Error + Send + Sync>),
+}
+
+#[derive(Clone, Copy)]
+enum Tls<'a> {
+    SystemRoots,
+    /// As PEM.
+    Roots(&'a str),
+    Unverified,
 }
 
 struct Hop {
@@ -90,24 +102,58 @@ impl Outbound {
         Err(OutboundError::Redirects)
     }
 
+    /// One request to an absolute URI, with no redirect followed. `insecure` accepts any certificate.
+    pub(crate) async fn send_once(
+        &self,
+        request: Request<Bytes>,
+        limit: usize,
+        insecure: bool,
+    ) -> Result<Response<Bytes>, OutboundError> {
+        let url = web_address(&request.uri().to_string())?;
+        let tls = if insecure { Tls::Unverified } else { Tls::SystemRoots };
+        self.round_trip(&url, request, tls, limit).await.map_err(|error| match error {
+            OutboundError::TooLarge(limit) => OutboundError::Oversized(limit),
+            other => other,
+        })
+    }
+
     async fn hop(&self, url: &Url, call: &HttpCall) -> Result<Hop, OutboundError> {
-        self.allowed.check(url)?;
-        self.blocked.check_name(url)?;
         let method = if call.method == ephor_lookup::Method::Post { Method::POST } else { Method::GET };
-        let request = Request::builder().method(method).uri(&url[Position::BeforePath..Position::AfterQuery]);
-        let request = request.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
+        let request = Request::builder().method(method);
         // These say where a request goes and where it ends, which is not the policy's to choose.
         let framing = ["host", "content-length", "transfer-encoding", "connection", "upgrade"];
         let headers = call.headers.iter().filter(|(name, _)| !framing.contains(&name.to_ascii_lowercase().as_str()));
         let request = headers.fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(Full::from(call.body.clone().unwrap_or_default())).map_err(transport)?;
+        let request = request.body(Bytes::from(call.body.clone().unwrap_or_default())).map_err(transport)?;
+        let tls = call.ca_bundle.as_deref().map_or(Tls::SystemRoots, Tls::Roots);
+        let (head, body) = self.round_trip(url, request, tls, self.largest_reply).await?.into_parts();
+        let location = head.headers.get(LOCATION).and_then(|value| value.to_str().ok()).map(String::from);
+        Ok(Hop { status: head.status, location, text: String::from_utf8_lossy(&body).into_owned() })
+    }
+
+    async fn round_trip(
+        &self,
+        url: &Url,
+        request: Request<Bytes>,
+        tls: Tls<'_>,
+        limit: usize,
+    ) -> Result<Response<Bytes>, OutboundError> {
+        self.allowed.check(url)?;
+        self.blocked.check_name(url)?;
+        let (mut head, body) = request.into_parts();
+        head.uri = url[Position::BeforePath..Position::AfterQuery].parse().map_err(transport)?;
+        let mut headers =
+            HeaderMap::from_iter([(HOST, url[Position::BeforeHost..Position::AfterPort].parse().map_err(transport)?)]);
+        headers.extend(head.headers);
+        head.headers = headers;
+        let request = Request::from_parts(head, Full::new(body));
 
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let tls = (url.scheme() == "https").then(|| self.tls(call.ca_bundle.as_deref())).transpose()?;
+        let tls = (url.scheme() == "https").then(|| self.tls(tls)).transpose()?;
         let stream = self.dial(host, url.port_or_known_default().unwrap_or_default()).await?;
-        let Some(tls) = tls else { return self.exchange(stream, request).await };
+        let Some(tls) = tls else { return Self::exchange(stream, request, limit).await };
         let name = ServerName::try_from(host.to_owned()).map_err(transport)?;
-        self.exchange(TlsConnector::from(tls).connect(name, stream).await.map_err(transport)?, request).await
+        Self::exchange(TlsConnector::from(tls).connect(name, stream).await.map_err(transport)?, request, limit).await
     }
 
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, OutboundError> {
@@ -127,16 +173,15 @@ impl Outbound {
     }
 
     async fn exchange(
-        &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         request: Request<Full<Bytes>>,
-    ) -> Result<Hop, OutboundError> {
+        limit: usize,
+    ) -> Result<Response<Bytes>, OutboundError> {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(transport)?;
         let reply = async {
             let (head, body) = sender.send_request(request).await.map_err(transport)?.into_parts();
-            let location = head.headers.get(LOCATION).and_then(|value| value.to_str().ok()).map(String::from);
-            Ok(Hop { status: head.status, location, text: read_text(body, self.largest_reply).await? })
+            Ok(Response::from_parts(head, read_bytes(body, limit).await?))
         };
         // The connection runs here and not in a task, so that giving up closes it.
         let mut reply = std::pin::pin!(reply);
@@ -144,10 +189,14 @@ impl Outbound {
         reply.await
     }
 
-    fn tls(&self, ca_bundle: Option<&str>) -> Result<Arc<ClientConfig>, OutboundError> {
+    fn tls(&self, tls: Tls<'_>) -> Result<Arc<ClientConfig>, OutboundError> {
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
         let builder = builder.with_safe_default_protocol_versions().map_err(transport)?;
-        if let Some(pem) = ca_bundle {
+        if let Tls::Unverified = tls {
+            let verifier = Arc::new(AnyCertificate(builder.crypto_provider().signature_verification_algorithms));
+            return Ok(Arc::new(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()));
+        }
+        if let Tls::Roots(pem) = tls {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(chain(pem.as_bytes()));
             let config = (!roots.is_empty()).then(|| builder.with_root_certificates(roots).with_no_client_auth());
@@ -165,8 +214,15 @@ pub(crate) async fn read_text<B>(body: B, limit: usize) -> Result<String, Outbou
 where
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
 {
+    Ok(String::from_utf8_lossy(&read_bytes(body, limit).await?).into_owned())
+}
+
+async fn read_bytes<B>(body: B, limit: usize) -> Result<Bytes, OutboundError>
+where
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
+{
     match Limited::new(body, limit).collect().await {
-        Ok(whole) => Ok(String::from_utf8_lossy(&whole.to_bytes()).into_owned()),
+        Ok(whole) => Ok(whole.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(OutboundError::TooLarge(limit)),
         Err(error) => Err(OutboundError::Transport(error)),
     }

@@ -89,9 +89,7 @@
   values:
     global.templating.debug: false
 
-- advice: image registries and signatures are not built yet
+- advice: trusted roots are kept in memory; mount a root.json with extraVolumes
   values:
-    features.tuf: {enabled: false}
-    features.registryClient: {allowInsecure: false, credentialHelpers: [default, google, amazon, azure, github]}
     "*.tufRootMountPath": /.sigstore
     "*.sigstoreVolume": {emptyDir: {}}

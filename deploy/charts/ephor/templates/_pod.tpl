@@ -130,6 +130,12 @@ env:
 {{- $_ := set $flags "omitEvents" (join "," $features.omitEvents.eventTypes) }}
 {{- $_ := set $flags "admissionReports" $features.admissionReports.enabled }}
 {{- $_ := set $flags "allowedResults" (include "ephor.chosen" $features.reporting.allowedResults) }}
+{{- $_ := set $flags "allowInsecureRegistry" $features.registryClient.allowInsecure }}
+{{- $_ := set $flags "registryCredentialHelpers" (join "," $features.registryClient.credentialHelpers) }}
+{{- $_ := set $flags "imagePullSecrets" (concat (keys .root.Values.imagePullSecrets | sortAlpha) .root.Values.existingImagePullSecrets | uniq | join ",") }}
+{{- with $features.tuf }}
+{{- if .enabled }}{{ $_ := merge $flags (dict "enableTuf" true "tufMirror" .mirror "tufRoot" .root "tufRootRaw" .rootRaw) }}{{ end }}
+{{- end }}
 {{- /* An empty list means "report nothing", so it is passed too. */ -}}
 - {{ printf "--enableReporting=%s" (include "ephor.chosen" (omit $features.reporting "allowedResults")) | quote }}
 {{- end }}

@@ -5,6 +5,10 @@
 {{- end }}
 
 {{- define "ephor.background.rules" }}
+# Pull Secrets, for the policies that read registries.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
 - apiGroups: [kyverno.io]
   resources: [updaterequests]
   verbs: [get, list, watch, delete]

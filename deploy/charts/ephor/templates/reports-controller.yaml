@@ -18,6 +18,10 @@
 {{- end }}
 
 {{- define "ephor.reports.rules" }}
+# Pull Secrets, for the policies that read registries.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]

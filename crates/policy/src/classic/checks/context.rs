@@ -3,11 +3,9 @@
 use ephor_api::classic::{ContextEntry, Variable};
 use ephor_jmespath::Query;
 use ephor_jmespath::image::{DefaultRegistry, Image};
-use ephor_json::Json;
 
 use super::variables::has_variables;
 use super::{Findings, count, indexed};
-use crate::Problem;
 
 const RESERVED: [&str; 6] =
     ["images", "request", "serviceAccountName", "serviceAccountNamespace", "element", "elementIndex"];
@@ -24,21 +22,6 @@ pub(super) fn check(found: &mut Findings, field: &str, entries: &[ContextEntry])
             found.refuse(format_args!("{field}.name"), cause);
         }
         source(found, &field, entry);
-    }
-}
-
-/// Refuses each `imageRegistry` entry in a spec, or in a part of one.
-pub(super) fn registries(found: &mut Findings, field: &str, part: Json<'_>) {
-    if part.get("imageRegistry").is_some() {
-        found.0.push(Problem::not_built_in_cluster(format!("{field}.imageRegistry"), "reading image registries"));
-    }
-    for key in ["rules", "validate", "mutate", "generate", "targets", "foreach", "context"] {
-        let field = format_args!("{field}.{key}");
-        match part.get(key) {
-            Some(Json::Array(items)) => indexed(field, items).for_each(|(field, it)| registries(found, &field, *it)),
-            Some(member) => registries(found, &field.to_string(), member),
-            None => {}
-        }
     }
 }
 

@@ -27,7 +27,6 @@ pub(crate) fn check_policy(object: Json<'_>, spec: &PolicySpec, namespace: Optio
     }
     overrides(found, "spec.validationFailureActionOverrides", &spec.validation_failure_action_overrides);
     variables::check(found, object, spec);
-    context::registries(found, "spec", object.get("spec").unwrap_or_default());
     let mut names = HashSet::new();
     for (field, rule) in indexed("spec.rules", &spec.rules) {
         if !names.insert(&rule.name) {

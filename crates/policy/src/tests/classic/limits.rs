@@ -59,7 +59,8 @@ fn a_pattern_may_nest_as_deeply_as_an_object() {
     assert_eq!(Problem::join(policy.problems()), "[]");
     let object = nested.replacen('{', r#"{"kind":"Pod","#, 1);
     let object = Json::parse(&arena, &object).unwrap();
-    let world = World { policies: PolicySet::new([Arc::new(policy)], []), objects: Vec::new() };
+    let world =
+        World { policies: PolicySet::new([Arc::new(policy)], []), objects: Vec::new(), asked: RefCell::default() };
     let request = Request::simulate(&arena, object, "pods", Operation::Create, Origin::Admission);
     assert_eq!(world.respond(Stage::Validate, &request)[0].results[0].outcome, Outcome::Pass);
 }

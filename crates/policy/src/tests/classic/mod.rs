@@ -6,6 +6,7 @@ mod conditions;
 mod context;
 mod enforcement;
 mod exceptions;
+mod images;
 mod limits;
 mod matching;
 mod patterns;
