@@ -67,7 +67,11 @@ fn without_deferred_loading_an_unused_entry_can_break_its_rule() {
     let policy = on_pods(&format!("context: [{{name: unused, apiCall: {{urlPath: /down}}}}], {DENY}"));
     for (eager_context, expected) in [(false, "fail r: no"), (true, "error r: failed to load context: *refused*")] {
         let policy = Policy::compile(document(&policy).root(), &Options { eager_context, ..Options::default() });
-        let world = World { policies: PolicySet::new(policy.map(Arc::new), []), objects: Vec::new() };
+        let world = World {
+            policies: PolicySet::new(policy.map(Arc::new), []),
+            objects: Vec::new(),
+            asked: RefCell::default(),
+        };
         expect(&world.create(POD), expected, "an unused entry");
     }
 }
