@@ -1,22 +1,20 @@
 //! A trace with positions and source text, and without a Secret's data. This is also the shape of `--output json`.
 
 use ephor_api::report::Outcome as Reported;
-use ephor_json::Json;
 use ephor_lookup::trace::{self, Finding, Reading, Seen};
-use ephor_policy::annotations::PAUSED;
-use ephor_policy::{Mode, Operation, Outcome, RuleResult, SkipReason, Stage};
+use ephor_policy::{Operation, Outcome, RuleResult, SkipReason, Stage};
 use serde::{Serialize, Serializer};
 
 use super::changes::Change;
 use super::lookups::{self, Asked};
 use super::secrecy::{HIDDEN, Secrecy, Veil};
+use super::silent::{as_written, is_for_others, speaks_for_its_rule, untried};
 use crate::input::resources::Key;
 use crate::input::{Position, Written};
 use crate::pipeline::{Pipeline, Run, Verdict, Watcher};
 use crate::sources::Subject;
 
 const MOST_LINES: usize = 12;
-const HOME: &str = "metadata.namespace";
 
 /// What one rule made of one resource, and why.
 #[derive(Serialize)]
@@ -118,19 +116,14 @@ impl Watcher<'_> for Accountant<'_> {
 
     fn saw(&mut self, run: &Run<'_, '_>) {
         let veil = self.secrecy.veil(run);
-        let findings = &run.findings;
-        // Of a rule and its copies for Pod controllers, those that came closest speak for all.
-        let closeness = |finding: &Finding| (finding.matched || finding.result.is_some(), !is_for_others(finding));
-        for (index, finding) in findings.iter().enumerate() {
-            let mut siblings = findings.iter().enumerate().filter(|(_, other)| other.field == finding.field);
-            let is_outdone = siblings.any(|(at, other)| (closeness(other), index) > (closeness(finding), at));
-            if finding.result.is_some() || self.depth == Depth::All && !is_outdone {
-                self.accounts.push(self.account(run, finding, &veil));
-            }
-        }
-        for finding in if self.depth == Depth::All { untried(run) } else { Vec::new() } {
-            self.accounts.push(self.account(run, &finding, &veil));
-        }
+        let untried = if self.depth == Depth::All { untried(run) } else { Vec::new() };
+        let is_told = |finding: &&Finding| {
+            finding.result.is_some()
+                || self.depth == Depth::All && speaks_for_its_rule(finding, &run.findings, &untried)
+        };
+        let told = run.findings.iter().filter(is_told).chain(&untried);
+        let accounts: Vec<_> = told.map(|finding| self.account(run, finding, &veil)).collect();
+        self.accounts.extend(accounts);
     }
 }
 
@@ -231,7 +224,7 @@ impl Account {
 }
 
 pub(crate) fn rule_name(policy: &str, rule: &str) -> String {
-    match rule.trim_start_matches("autogen-cronjob-").trim_start_matches("autogen-") {
+    match as_written(rule) {
         rule if rule.is_empty() || rule == policy => policy.into(),
         rule => format!("{policy}/{rule}"),
     }
@@ -247,42 +240,6 @@ pub(crate) fn gist(message: &str) -> &str {
 fn target(result: &RuleResult<'_>) -> Option<String> {
     let it = result.target.as_ref()?;
     Some(Key { api_version: &it.api_version, kind: &it.kind, namespace: &it.namespace, name: &it.name }.title())
-}
-
-fn is_for_others(finding: &Finding) -> bool {
-    let is_about_kind = |clause: &trace::Clause| {
-        clause.field == HOME || clause.readings.iter().any(|reading| reading.expression == "kind")
-    };
-    !finding.matched && finding.clauses.iter().all(is_about_kind)
-}
-
-/// The rules that were not tried, each with the field that says so.
-fn untried(run: &Run<'_, '_>) -> Vec<Finding> {
-    let policy = run.loaded.policy();
-    let because = |rule: &str, field: String, readings| {
-        let clauses = vec![trace::Clause { field, holds: None, readings }];
-        Finding { rule: rule.into(), clauses, ..Finding::default() }
-    };
-    let (own, home) = (&policy.identity().namespace, run.request.namespace);
-    if policy.mode() == Mode::Paused {
-        vec![because("", format!("metadata.annotations.{PAUSED}"), Vec::new())]
-    } else if !own.is_empty() && (home != own || run.request.resource.is_namespace()) {
-        let reading = Reading { expression: HOME.into(), value: Json::Str(home).into(), field: Some(HOME.into()) };
-        vec![because("", HOME.into(), vec![reading])]
-    } else if run.findings.is_empty() {
-        // It is off at admission, and no scan can run it.
-        let switch = if policy.kind().is_classic() { "spec.admission" } else { "spec.evaluation" };
-        vec![because("", switch.into(), Vec::new())]
-    } else if run.loaded.manifest.json().text_at(&["spec", "applyRules"]) == "One" {
-        let is_tried = |rule: &str| run.findings.iter().any(|finding| finding.rule == rule);
-        let rules = policy.named_rules().filter(|&(rule, stage)| stage == run.stage && !rule.starts_with("autogen-"));
-        rules
-            .filter(|(rule, _)| !is_tried(rule))
-            .map(|(rule, _)| because(rule, "spec.applyRules".into(), Vec::new()))
-            .collect()
-    } else {
-        Vec::new()
-    }
 }
 
 fn action<S: Serializer>(stage: &Stage, out: S) -> Result<S::Ok, S::Error> {

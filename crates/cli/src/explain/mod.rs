@@ -4,6 +4,7 @@ mod account;
 mod changes;
 mod lookups;
 mod secrecy;
+mod silent;
 mod text;
 
 use std::io::Write;

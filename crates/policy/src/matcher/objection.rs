@@ -1,6 +1,7 @@
 //! The field of a filter or of `matchConstraints` that a request does not meet, and what a trace says of it.
 
 use ephor_json::Json;
+use ephor_lookup::trace::{Reading, Seen};
 
 use super::requester::Requester;
 use super::{labels, namespace};
@@ -42,10 +43,11 @@ impl About {
             About::Field(field) => return trace.read_field(field),
             About::NamespaceLabels if request.resource.is_namespace() => return trace.read_field("metadata.labels"),
             About::NamespaceLabels if request.namespace.is_empty() => return trace.read_field("metadata.namespace"),
-            About::NamespaceLabels => ("the namespace's labels", labels(namespace(scene).unwrap_or_default())),
+            About::NamespaceLabels => ("the namespace's metadata.labels", labels(namespace(scene).unwrap_or_default())),
             About::Operation => ("the operation", Json::Str(request.operation.as_str())),
             About::Requester => ("the requester", Requester::of(request).map_or(Json::Null, |it| it.user_info)),
         };
-        trace.read(|| trace.reading(name, value));
+        let value = if value.is_null() { Seen::Missing } else { value.into() };
+        trace.read(|| Reading { expression: name.into(), value, field: None });
     }
 }
