@@ -96,6 +96,23 @@ fn a_target_is_updated_in_place_and_outlives_errors_and_goes_only_on_proof() -> 
 }
 
 #[test]
+fn a_target_goes_with_a_successor_that_took_it_over_just_before_a_kill() -> Result<()> {
+    let cluster = Story::begin()?;
+    let (_admission, mut background) = start(&cluster, &[])?;
+    let mut model = Model::new(&cluster, 1)?;
+    wait_for_empty_queue(&cluster)?;
+    background.kill();
+    // The takeover has reached the targets, and not the ledger.
+    for rule in Rule::ALL {
+        let relabelled = "metadata: {labels: {generate.kyverno.io/trigger-uid: successor}}";
+        model.tenants[0].patch(rule.target_kind(), rule.name(), relabelled)?.assert_accepted()?;
+    }
+    model.make([Change::DeleteTrigger(0)])?;
+    background.restart()?;
+    model.settle().map(drop)
+}
+
+#[test]
 fn work_that_was_accepted_is_done_after_a_kill_and_waits_as_one_request() -> Result<()> {
     let cluster = Story::begin()?;
     let (_admission, mut background) = start(&cluster, &[])?;

@@ -120,9 +120,13 @@ pub(crate) fn names_rule(object: Json<'_>, key: &RuleKey) -> bool {
         && (namespace == key.policy.namespace || namespace.is_empty() && !key.is_classic())
 }
 
-/// Whether the labels name this rule and one of these triggers.
-pub(super) fn belongs_to(object: Json<'_>, key: &RuleKey, trigger_uids: &[&str]) -> bool {
-    names_rule(object, key) && trigger_uids.contains(&trigger_of(object).1)
+/// Whether the marks name this rule, and a trigger with one of these UIDs or at this address.
+///
+/// The address counts because a crash can keep the ledger from learning that a trigger's successor has taken over.
+pub(super) fn belongs_to(object: Json<'_>, key: &RuleKey, trigger: &Address, trigger_uids: &[&str]) -> bool {
+    let (place, uid) = trigger_of(object);
+    let is_there = |provenance: Provenance| Address { name: provenance.trigger, ..place }.id() == trigger.id();
+    names_rule(object, key) && (trigger_uids.contains(&uid) || Provenance::of(object).is_some_and(is_there))
 }
 
 /// The trigger's type and namespace, and its UID.
@@ -174,8 +178,9 @@ mod tests {
         let marked = marked(&object.root().into(), &key("no label holds this"), trigger.root());
         let marked = marked.root();
         assert_eq!(label(marked, "index"), "0");
-        assert!(belongs_to(marked, &key("no label holds this"), &["1"]) && !is_copy(marked));
-        assert!(!belongs_to(marked, &key("nor this"), &["1"]));
+        let belongs = |rule, name, uid| belongs_to(marked, &key(rule), &Address::new(["", "", "", name]), &[uid]);
+        assert!(belongs("no label holds this", "other", "1") && belongs("no label holds this", "shop", "2"));
+        assert!(!belongs("no label holds this", "other", "2") && !belongs("nor this", "shop", "1") && !is_copy(marked));
         assert_eq!(Provenance::of(marked).unwrap().trigger, "shop");
     }
 }

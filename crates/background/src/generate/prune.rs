@@ -21,7 +21,7 @@ pub(super) struct Grounds<'a> {
     pub(super) upkeep: Option<&'a Upkeep>,
     /// The trigger's Namespace as the rule saw it, which a cache may have given.
     pub(super) namespace: Option<&'a Document>,
-    /// The objects must be labelled for one of these.
+    /// The objects must be labelled for one of these, or for a trigger of the same name.
     pub(super) trigger_uids: [&'a str; 2],
 }
 
@@ -45,9 +45,8 @@ pub(super) async fn prune(
             }
             let live = if fate == Fate::Forget { None } else { find(job, &address).await? };
             let is_spared = |live| is_terminating(live) || fate == Fate::DeleteUnlessCopy && marks::is_copy(live);
-            let ours = live.as_ref().map(Document::root);
-            match ours.filter(|live| marks::belongs_to(*live, grounds.key, &grounds.trigger_uids) && !is_spared(*live))
-            {
+            let is_ours = |live| marks::belongs_to(live, grounds.key, job.trigger, &grounds.trigger_uids);
+            match live.as_ref().map(Document::root).filter(|live| is_ours(*live) && !is_spared(*live)) {
                 Some(live) if fate == Fate::Release => {
                     drop(cluster.update(&address, "", marks::released(live).root()).await?)
                 }

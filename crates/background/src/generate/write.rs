@@ -112,10 +112,10 @@ impl Writer<'_> {
 
     fn existing(&self, wanted: Json<'_>, live: Json<'_>, before: Option<Seal>, is_unrepeatable: bool) -> Existing {
         let (term, key) = (self.job.term, &self.rule.key);
-        let is_labelled = marks::belongs_to(live, key, &[uid(self.trigger), &self.before.uid]);
+        let is_labelled = marks::belongs_to(live, key, self.job.trigger, &[uid(self.trigger), &self.before.uid]);
         let keeps_it = |other: JobId| {
             let (record, entry) = (term.ledger.record(other.rule)?, term.ledger.entry(other)?);
-            (other != self.job.id && marks::belongs_to(live, &record.key, &[&entry.uid])).then_some(())
+            (other != self.job.id && marks::belongs_to(live, &record.key, &entry.trigger, &[&entry.uid])).then_some(())
         };
         let rivals = if is_labelled { Vec::new() } else { term.agenda.interested(&Address::of(live)) };
         Existing {
