@@ -31,6 +31,6 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<()> {
             listener.with_context(|| format!("failed to listen on port {}; --port names another", flags.port))?;
         writeln!(out, "The reports are at http://{}/ until you press Ctrl-C.", listener.local_addr()?)?;
         out.flush()?;
-        match ephor_ui::serve(client, config.localhost_only(), listener).await? {}
+        Ok(ephor_ui::serve(client, config.localhost_only(), listener, std::future::pending::<()>()).await?)
     })
 }

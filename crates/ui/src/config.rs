@@ -7,10 +7,11 @@ use ephor_formats::{glob, yaml};
 use ephor_policy::PolicyKind;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::Error;
 use crate::index::Screen;
+use crate::{Error, metrics, notify};
 
 const SECRET_KEY: &str = "config.yaml";
 
@@ -29,6 +30,15 @@ pub struct Config {
     pub(crate) report_filter: ReportFilter,
     pub(crate) source_filters: Vec<SourceFilter>,
     pub(crate) block_reports: BlockReports,
+    pub(crate) disable_rest: bool,
+    pub(crate) metrics: metrics::Settings,
+    target: BTreeMap<String, Map<String, Value>>,
+    /// What `target` describes.
+    #[serde(skip)]
+    pub(crate) destinations: Vec<notify::Destination>,
+    pub(crate) http_blocklist: Option<Vec<String>>,
+    pub(crate) http_allowlist: Vec<String>,
+    pub(crate) lease: Option<notify::Lease>,
     #[serde(skip)]
     pub(crate) localhost_only: bool,
 }
@@ -93,7 +103,7 @@ pub(crate) struct BlockResults {
 }
 
 /// Names with wildcards. A non-empty `include` disables `exclude`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Names {
     pub(crate) include: Vec<String>,
@@ -133,6 +143,7 @@ impl Config {
         if !config.base_path.chars().all(|letter| letter.is_ascii_alphanumeric() || "/-._~:".contains(letter)) {
             return Err("basePath: it may hold only letters, digits and the signs / - . _ ~ :".into());
         }
+        config.destinations = notify::destinations(&config.target)?;
         Ok(config)
     }
 
@@ -163,7 +174,11 @@ pub(crate) async fn secret(client: &Client, name: &str) -> Result<BTreeMap<Strin
 
 impl Names {
     pub(crate) fn allows(&self, name: &str) -> bool {
-        let listed = |patterns: &[String]| patterns.iter().any(|pattern| glob::matches(pattern, name));
+        self.allows_if(|pattern| glob::matches(pattern, name))
+    }
+
+    pub(crate) fn allows_if(&self, matches: impl Fn(&str) -> bool) -> bool {
+        let listed = |entries: &[String]| entries.iter().any(|entry| matches(entry));
         if self.include.is_empty() { !listed(&self.exclude) } else { listed(&self.include) }
     }
 }

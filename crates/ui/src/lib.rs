@@ -1,20 +1,23 @@
 //! The report viewer: it watches policy reports into an index, and serves pages, exports and Policy Reporter's
 //! interfaces from it.
 //!
-//! It changes nothing in the cluster. Every answer is made from a view of the index, which holds only what the caller
-//! may see.
+//! It changes nothing in the cluster, but for the Lease of several replicas. Every answer is made from a view of the
+//! index, which holds only what the caller may see.
 #![allow(dead_code)]
 
 mod config;
 mod export;
 mod index;
+mod labels;
+mod metrics;
+mod notify;
 mod pages;
+mod rest;
 mod server;
 #[cfg(test)]
 mod testing;
 mod watch;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use kube::Client;
@@ -24,6 +27,7 @@ use tokio::sync::mpsc;
 
 pub use crate::config::Config;
 use crate::index::{Fresh, Index};
+use crate::notify::Notifier;
 use crate::watch::Health;
 
 /// Why the viewer could not start.
@@ -52,12 +56,15 @@ impl App {
     }
 }
 
-/// Watches the cluster and answers on `listener`, for ever.
-pub async fn serve(client: Client, config: Config, listener: TcpListener) -> Result<Infallible, Error> {
+/// Watches the cluster and answers on `listener`, until `stopping` ends.
+pub async fn serve(client: Client, config: Config, listener: TcpListener, stopping: impl Future) -> Result<(), Error> {
     let app = Arc::new(App::new(config));
     let access = server::Access::new(&app.config, &client).await?;
     let (fresh, new_results) = mpsc::channel::<Fresh>(64);
-    drop(new_results);
+    let notifier = Notifier::new(&app.config, &client)?;
     watch::start(&app, &client, &fresh);
-    server::serve(app, access, listener).await
+    tokio::select! {
+        failure = server::serve(Arc::clone(&app), access, listener) => failure.map(|never| match never {}),
+        () = notifier.run(&app, new_results, stopping) => Ok(()),
+    }
 }

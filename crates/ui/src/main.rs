@@ -63,8 +63,5 @@ async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     };
     let listener = server::listen(&flags.host, flags.port).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "starting");
-    tokio::select! {
-        failure = ephor_ui::serve(client, config, listener) => failure.map(|never| match never {}).map_err(Into::into),
-        _ = terminate.recv() => Ok(()),
-    }
+    Ok(ephor_ui::serve(client, config, listener, terminate.recv()).await?)
 }

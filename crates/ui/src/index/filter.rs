@@ -46,7 +46,7 @@ impl Filter {
             && (self.exception.is_empty() || facet.exceptions.iter().any(|it| is_same_exception(it, &self.exception)))
     }
 
-    pub(super) fn admits_namespace(&self, namespace: &str) -> bool {
+    pub(crate) fn admits_namespace(&self, namespace: &str) -> bool {
         allows(&self.namespaces, namespace) && self.namespaced.is_none_or(|wanted| wanted != namespace.is_empty())
     }
 

@@ -9,6 +9,7 @@ use url::form_urlencoded;
 use crate::index::Scope;
 
 pub(crate) const HTML: &str = "text/html; charset=utf-8";
+const PIECE: usize = 256 << 10;
 
 pub(crate) struct Call {
     /// GET for a HEAD too.
@@ -78,6 +79,24 @@ impl Reply {
 
     pub(crate) fn stream(content_type: &'static str, pieces: impl Iterator<Item = Vec<u8>> + Send + 'static) -> Self {
         Self::new(content_type, Body::Stream(Box::new(pieces)))
+    }
+
+    /// A short answer is sent whole, and so needs no turn among the downloads.
+    pub(crate) fn in_pieces(content_type: &'static str, parts: impl Iterator<Item = String> + Send + 'static) -> Self {
+        let mut parts = parts.fuse();
+        let pieces = std::iter::from_fn(move || {
+            let mut piece = parts.next()?;
+            while let Some(part) = (piece.len() < PIECE).then(|| parts.next()).flatten() {
+                piece += &part;
+            }
+            Some(piece.into_bytes())
+        });
+        let mut pieces = pieces.peekable();
+        let first = pieces.next().unwrap_or_default();
+        match pieces.peek() {
+            None => Self::new(content_type, Body::Whole(first)),
+            Some(_) => Self::stream(content_type, [first].into_iter().chain(pieces)),
+        }
     }
 
     pub(crate) fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {

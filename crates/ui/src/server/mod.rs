@@ -26,7 +26,7 @@ use tokio::time::timeout;
 pub(crate) use self::access::Access;
 pub(crate) use self::call::{Body, Call, HTML, Query, Reply};
 use crate::index::Scope;
-use crate::{App, Error, pages};
+use crate::{App, Error, metrics, pages, rest};
 
 const MOST_CONNECTIONS: usize = 512;
 const MOST_ROUTES_AT_ONCE: usize = 4;
@@ -50,7 +50,8 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 /// The answer to a call, once the index is complete.
 pub(crate) fn route(app: &App, call: &Call) -> Reply {
-    pages::answer(app, call).unwrap_or_else(|| Reply::text(StatusCode::NOT_FOUND, "there is nothing at this address"))
+    let reply = [rest::answer, metrics::answer, pages::answer].into_iter().find_map(|answer| answer(app, call));
+    reply.unwrap_or_else(|| Reply::text(StatusCode::NOT_FOUND, "there is nothing at this address"))
 }
 
 struct Server {
