@@ -23,6 +23,10 @@ FROM base AS ephor-reports
 COPY --from=build /source/target/release/ephor-reports /
 ENTRYPOINT ["/ephor-reports"]
 
+FROM base AS ephor-ui
+COPY --from=build /source/target/release/ephor-ui /
+ENTRYPOINT ["/ephor-ui"]
+
 FROM base AS ephor
 COPY --from=build /source/target/release/ephor /
 ENTRYPOINT ["/ephor"]

@@ -8,7 +8,7 @@ permissions:
   contents: read
 
 env:
-  BINARIES: ephor ephor-admission ephor-background ephor-cleanup ephor-reports
+  BINARIES: ephor ephor-admission ephor-background ephor-cleanup ephor-reports ephor-ui
 
 jobs:
   check:
@@ -23,7 +23,7 @@ jobs:
         run: |
           version=${GITHUB_REF_NAME#v}
           grep --fixed-strings --line-regexp "version = \"$version\"" Cargo.toml
-          grep --fixed-strings --line-regexp "appVersion: $version" deploy/charts/ephor/Chart.yaml
+          for chart in deploy/charts/ephor{,-ui}; do grep --fixed-strings --line-regexp "appVersion: $version" "$chart/Chart.yaml"; done
           for chart in deploy/charts/*; do grep --fixed-strings --line-regexp "version: $version" "$chart/Chart.yaml"; done
           printf 'version=%s\nregistry=%s\n' "$version" "ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >> "$GITHUB_OUTPUT"
       - uses: mamba-org/setup-micromamba@v2
@@ -91,7 +91,7 @@ jobs:
           done
       - name: Push the charts, with the registry in place of its placeholder
         run: |
-          sed --in-place "s|registry.example.com|$REGISTRY|" deploy/charts/ephor/values.yaml deploy/install.yaml
+          sed --in-place "s|registry.example.com|$REGISTRY|" deploy/charts/ephor{,-ui}/values.yaml deploy/install.yaml
           cp deploy/install.yaml dist
           helm package deploy/charts/* --destination dist
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GH_TOKEN"

@@ -1,4 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: argocd
-resources: [project.yaml, engine.yaml, policies.yaml]
+resources: [project.yaml, engine.yaml, policies.yaml, viewer.yaml]

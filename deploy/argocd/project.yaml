@@ -8,12 +8,13 @@ metadata:
   # The project outlasts its Applications, which need it to remove their objects.
   finalizers: [resources-finalizer.argocd.argoproj.io]
 spec:
-  description: The policy engine and its policies
+  description: The policy engine, its policies and the report viewer
   sourceRepos:
     - https://git.example.com/platform/ephor.git
     - https://git.example.com/platform/private-values.git
   destinations:
     - {server: https://kubernetes.default.svc, namespace: kyverno}
+    - {server: https://kubernetes.default.svc, namespace: policy-reporter}
   clusterResourceWhitelist:
     - {group: "", kind: Namespace}
     - {group: apiextensions.k8s.io, kind: CustomResourceDefinition}

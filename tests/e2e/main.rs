@@ -16,6 +16,7 @@ mod pod_security;
 mod preview;
 mod reports;
 mod synchronization;
+mod viewer;
 
 use anyhow::{Context, Result};
 

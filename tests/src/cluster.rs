@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::balancer::Balancer;
 use crate::chart::{Chart, Container, NAMESPACE};
 use crate::control_plane::{ControlPlane, kubeconfig};
+use crate::controller::READINESS;
 use crate::endpoint::Endpoint;
 use crate::link::Link;
 use crate::objects::text;
@@ -24,15 +25,16 @@ const SETTINGS: &[&str] = &["ServiceAccount", "ConfigMap", "ClusterRole", "Clust
 /// It is also the [`Objects`] of the namespace `default`. Dropping it removes every process and file.
 pub struct Cluster {
     objects: Objects,
-    plane: ControlPlane,
+    pub(crate) plane: ControlPlane,
     chart: Chart,
     balancer: Balancer,
     cleanup_balancer: Balancer,
     background_link: Link,
+    pub(crate) origin: Binaries,
     binaries: BTreeMap<String, PathBuf>,
     /// The replicas that were started since the last reset.
     replicas: Mutex<Vec<String>>,
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
 }
 
 impl Cluster {
@@ -56,8 +58,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    fn boot(sandbox: Sandbox, chart: Chart, binaries: &Binaries) -> Result<Self> {
-        let binaries = programs::build(&sandbox, binaries, CONTROLLERS)?;
+    fn boot(sandbox: Sandbox, chart: Chart, origin: &Binaries) -> Result<Self> {
+        let binaries = programs::build(&sandbox, origin, CONTROLLERS)?;
         let mut plane = ControlPlane::start(&sandbox)?;
         let objects = Objects::new(plane.api.clone());
         let crds: Vec<_> = chart.objects(&["CustomResourceDefinition"]).collect();
@@ -83,6 +85,7 @@ impl Cluster {
             balancer,
             cleanup_balancer,
             background_link,
+            origin: origin.clone(),
             binaries,
             replicas: Mutex::default(),
             sandbox,
@@ -138,7 +141,7 @@ impl Cluster {
         let mut command = Command::new(binary.with_context(|| format!("ephor-{controller} was not built"))?);
         command.env_clear().envs(container.env).args(container.args);
         let api_port = if controller == "background" { self.background_link.port } else { self.plane.port };
-        command.arg("--kubeconfig").arg(kubeconfig(&self.sandbox, api_port, &name, &token)?);
+        command.arg("--kubeconfig").arg(kubeconfig(&self.sandbox, api_port, &name, &token, NAMESPACE)?);
         command.args(["--metricsHost=127.0.0.1".into(), format!("--metricsPort={metrics_port}")]);
         let webhooks = match controller {
             "admission" => Some(("webhookServer", &self.balancer)),
@@ -150,9 +153,20 @@ impl Cluster {
             command.arg(format!("--serverIP=127.0.0.1:{}", balancer.port));
             balancer.add(webhook_port, probes.clone());
         }
-        let daemon = self.sandbox.start(&name, command.args(flags))?;
+        command.args(flags);
+        Ok(Controller { webhook_port, ..self.start_replica(name, command, probes, metrics_port)? })
+    }
+
+    pub(crate) fn start_replica(
+        &self,
+        name: String,
+        mut command: Command,
+        probes: Endpoint,
+        metrics_port: u16,
+    ) -> Result<Controller<'_>> {
+        let (sandbox, daemon) = (&self.sandbox, self.sandbox.start(&name, &mut command)?);
         self.replicas.lock().push(name.clone());
-        Ok(Controller { name, sandbox: &self.sandbox, command, daemon, probes, metrics_port, webhook_port })
+        Ok(Controller { name, sandbox, command, daemon, probes, readiness: READINESS, metrics_port, webhook_port: 0 })
     }
 
     /// Breaks or mends the background controller's way to the API server.

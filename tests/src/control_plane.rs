@@ -48,7 +48,7 @@ impl ControlPlane {
         let command = api_server_command(sandbox, port, &etcd_url, &token)?;
         let plane = Self {
             api: Endpoint::new("https", port, Some(&token))?,
-            admin_kubeconfig: kubeconfig(sandbox, port, "admin", &token)?,
+            admin_kubeconfig: kubeconfig(sandbox, port, "admin", &token, "default")?,
             port,
             api_server: Mutex::new(ApiServer { command, running: None }),
             daemons: vec![etcd],
@@ -91,14 +91,14 @@ impl ControlPlane {
 }
 
 /// `port` is the API server's, or leads to it.
-pub(crate) fn kubeconfig(sandbox: &Sandbox, port: u16, user: &str, token: &str) -> Result<PathBuf> {
+pub(crate) fn kubeconfig(sandbox: &Sandbox, port: u16, user: &str, token: &str, namespace: &str) -> Result<PathBuf> {
     let server = format!("https://127.0.0.1:{port}");
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "ephor", "cluster": {"server": server, "certificate-authority": sandbox.path("tls.crt")}}],
         "users": [{"name": user, "user": {"token": token}}],
-        "contexts": [{"name": "ephor", "context": {"cluster": "ephor", "user": user}}],
+        "contexts": [{"name": "ephor", "context": {"cluster": "ephor", "user": user, "namespace": namespace}}],
         "current-context": "ephor",
     });
     sandbox.write(&format!("{user}.kubeconfig"), &config.to_string())

@@ -23,17 +23,18 @@ pub struct Controller<'a> {
     pub(crate) command: Command,
     pub(crate) daemon: Daemon,
     pub(crate) probes: Endpoint,
+    pub(crate) readiness: &'static str,
     pub(crate) webhook_port: u16,
 }
 
 impl Controller<'_> {
     pub fn is_ready(&self) -> bool {
-        self.probes.get(READINESS).is_ok_and(|reply| reply.status == 200)
+        self.probes.get(self.readiness).is_ok_and(|reply| reply.status == 200)
     }
 
     /// Fails early, with the end of the log, if the process exits.
     pub fn wait_until_ready(&mut self) -> Result<()> {
-        let ready = || self.probes.get(READINESS)?.assert_accepted().map(drop);
+        let ready = || self.probes.get(self.readiness)?.assert_accepted().map(drop);
         eventually_while(&format!("{} to be ready", self.name), || self.daemon.check_running(), ready)
     }
 

@@ -46,8 +46,19 @@ impl Endpoint {
     }
 
     pub(crate) fn send(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Reply> {
-        let request =
-            Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content_type).body(body.into())?;
+        self.send_with(method, path, &[(CONTENT_TYPE.as_str(), content_type)], body)
+    }
+
+    pub(crate) fn send_with(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Vec<u8>,
+    ) -> Result<Reply> {
+        let request = Request::builder().method(&method).uri(path);
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = request.body(body.into())?;
         let exchange = async {
             let (head, body) = self.0.send(request).await?.into_parts();
             let warnings =

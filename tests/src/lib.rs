@@ -23,6 +23,7 @@ mod objects;
 mod programs;
 mod sandbox;
 mod story;
+mod viewer;
 mod wait;
 
 pub use audit::{Audit, Write};
@@ -35,4 +36,5 @@ pub use objects::{Objects, text};
 pub use programs::{Binaries, CONTROLLERS, build, cargo, example, find_program, on_path, project_root};
 pub use sandbox::{Daemon, Sandbox, free_port};
 pub use story::Story;
+pub use viewer::Viewer;
 pub use wait::eventually;

@@ -54,8 +54,12 @@ impl Objects {
 
     /// A new namespace with a name of its own.
     pub fn scratch_namespace(&self) -> Result<Self> {
-        let namespace = self.create_namespace(&format!("scratch-{:08x}", rand::random::<u32>()))?;
-        // It is only emptied later: a deletion takes seconds, and would run into the next story.
+        self.lasting_namespace(&format!("scratch-{:08x}", rand::random::<u32>()))
+    }
+
+    /// A namespace that is only emptied after a story: a deletion takes seconds, and would run into the next one.
+    pub fn lasting_namespace(&self, name: &str) -> Result<Self> {
+        let namespace = self.create_namespace(name)?;
         self.created.lock().retain(|path| *path != format!("/api/v1/namespaces/{}", namespace.namespace));
         Ok(namespace)
     }

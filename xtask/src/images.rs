@@ -36,7 +36,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 }
 
 fn names() -> Vec<&'static str> {
-    [CONTROLLERS, &["ephor"]].concat()
+    [CONTROLLERS, &["ephor-ui", "ephor"]].concat()
 }
 
 fn make(options: &Options, binaries: &Binaries, folder: &Path) -> Result<()> {

@@ -85,12 +85,13 @@ fn kubectl(cluster: &Cluster, verb: &str, options: &[&str], objects: &[Value]) -
 fn each_application_renders_the_same_every_time_and_within_its_project() -> Result<()> {
     let project = read("deploy/argocd/project.yaml")?;
     let allowed = project["spec"]["clusterResourceWhitelist"].as_array().unwrap();
-    for name in ["engine", "policies"] {
-        let Application { objects, hooks, .. } = Application::render(name)?;
+    for name in ["engine", "policies", "viewer"] {
+        let Application { objects, hooks, namespace, .. } = Application::render(name)?;
+        assert!(project["spec"]["destinations"].as_array().unwrap().iter().any(|it| it["namespace"] == *namespace));
         assert!(!objects.is_empty() && objects == Application::render(name)?.objects, "{name}");
         // Any other hook would run at every sync.
         assert!(hooks.iter().all(|hook| annotation(hook, "helm.sh/hook") == "pre-delete"));
-        for object in objects.iter().filter(|object| object["metadata"]["namespace"] != "kyverno") {
+        for object in objects.iter().filter(|object| object["metadata"]["namespace"] != *namespace) {
             let (group, kind) = (text(object, "/apiVersion").split('/').next().unwrap(), text(object, "/kind"));
             let covers = |entry: &Value| entry["group"] == group && ["*", kind].contains(&text(entry, "/kind"));
             assert!(allowed.iter().any(covers), "the project does not allow {kind}");
@@ -111,6 +112,8 @@ fn sync_and_delete(cluster: &Cluster) -> Result<()> {
     engine.sync(cluster)?;
     let mut replicas = start_installed(cluster)?;
     policies.sync(cluster)?;
+    let viewer = Application::render("viewer")?;
+    viewer.sync(cluster)?;
     check_rights(cluster)?;
     cluster.apply(&fs::read_to_string(project_root().join("tests/e2e/install/generating.yaml"))?)?;
     let shop = cluster.create_namespace("shop")?;
@@ -126,7 +129,7 @@ fn sync_and_delete(cluster: &Cluster) -> Result<()> {
         Ok([report, policy, shop.get("ConfigMap", "settings")?].map(|object| object["metadata"]["uid"].clone()).into())
     };
     let kept = eventually("a report and a generated object", data)?;
-    for application in [&engine, &policies] {
+    for application in [&engine, &policies, &viewer] {
         kubectl(cluster, "diff", &SERVER_SIDE, &application.objects)?;
     }
     let check_removal = || -> Result<()> {

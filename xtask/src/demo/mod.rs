@@ -17,6 +17,9 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     let _controllers = start_controllers(&cluster)?;
     play(&cluster)?;
     if keep {
+        let viewer =
+            cluster.viewer("{ui: {enabled: true}, plugin: {kyverno: {enabled: true}}, metrics: {enabled: true}}")?;
+        println!("\nThe report viewer is at {}/", viewer.address());
         println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
         println!("  {} get policyreports", cluster.kubectl()?.display());

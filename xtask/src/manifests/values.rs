@@ -7,11 +7,16 @@ use super::{code, table};
 
 const HEADER: [&str; 3] = ["Value", "Default", "Meaning"];
 
-pub(super) fn page(engine: &str, policies: &str, unsupported: &[Value]) -> Result<String> {
-    let refused = unsupported.iter().filter_map(|group| {
-        let names: Vec<_> = group.get("values")?.as_object()?.keys().map(|name| code(name)).collect();
-        Some([names.join(", "), group.get("advice")?.as_str()?.into()])
-    });
+/// The anchors of values that several keys share, with the place of that key in a path.
+const SHARED: [(&str, usize); 2] = [("&controller", 0), ("&target", 1)];
+
+/// A chart that takes the values of another.
+pub(super) struct Chart {
+    pub(super) values: String,
+    pub(super) unsupported: Vec<Value>,
+}
+
+pub(super) fn page(engine: &Chart, policies: &str, viewer: &Chart) -> Result<String> {
     Ok(format!(
         "# Values of the charts
 
@@ -27,11 +32,31 @@ These values of Kyverno's chart are accepted only at their defaults, or when emp
 {}
 ## ephor-policies
 
+{}
+## ephor-ui
+
+`*` stands for each type of [target](../notifications.md).
+
+{}
+### Values of Policy Reporter that are refused
+
+These are accepted only at their defaults, or when empty or false. `*` stands for `ui` and `plugin.kyverno`.
+
 {}",
-        table(HEADER, rows(engine)?),
-        table(["Value", "Why, or what to do"], refused),
+        table(HEADER, rows(&engine.values)?),
+        refused(engine),
         table(HEADER, rows(policies)?),
+        table(HEADER, rows(&viewer.values)?),
+        refused(viewer),
     ))
+}
+
+fn refused(chart: &Chart) -> String {
+    let rows = chart.unsupported.iter().filter_map(|group| {
+        let names: Vec<_> = group.get("values")?.as_object()?.keys().map(|name| code(name)).collect();
+        Some([names.join(", "), group.get("advice")?.as_str()?.into()])
+    });
+    table(["Value", "Why, or what to do"], rows)
 }
 
 /// One row for each key that has a comment or a value of its own.
@@ -55,8 +80,9 @@ fn rows(file: &str) -> Result<Vec<[String; 3]>> {
         let mut path: Vec<_> = above.iter().map(|(_, key, _)| *key).filter(|key| *key != "<<").collect();
         let default = path.iter().try_fold(&values, |value, key| value.get(key));
         let default = default.with_context(|| format!("failed to find {} among the values", path.join(".")))?;
-        if let Some(first) = path.first_mut().filter(|_| above.iter().any(|(.., rest)| *rest == "&controller")) {
-            *first = "*";
+        let shared = SHARED.iter().find(|(anchor, _)| above.iter().any(|(.., rest)| rest == anchor));
+        if let Some(key) = shared.and_then(|(_, place)| path.get_mut(*place)) {
+            *key = "*";
         }
         let opens_map = default.is_object() && (rest.is_empty() || rest.trim().starts_with('&'));
         if !opens_map || !meaning.is_empty() {

@@ -22,11 +22,10 @@ const FREE_FORM: &[&str] = &[
     "webhooks",
 ];
 
-pub(super) fn derive(values: &Map<String, Value>, unsupported: &[Value]) -> Value {
-    let mut values = values.clone();
-    let controllers: Vec<String> = values.keys().filter(|key| key.ends_with("Controller")).cloned().collect();
+/// `starred` is what `*` stands for among the unsupported values.
+pub(super) fn derive(mut values: Map<String, Value>, unsupported: &[Value], starred: &[&str]) -> Value {
     for pattern in unsupported.iter().filter_map(|group| group.get("values")?.as_object()).flat_map(Map::keys) {
-        controllers.iter().for_each(|controller| allow(&mut values, &pattern.replace('*', controller)));
+        starred.iter().for_each(|part| allow(&mut values, &pattern.replace('*', part)));
     }
     // A parent chart adds this, and keys of its own to `global`.
     allow(&mut values, "enabled");
