@@ -36,6 +36,9 @@ impl Sink {
         while reader.read_line(&mut head)? > 2 {}
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap_or("0").parse()?;
         let body = serde_json::from_reader(reader.take(length))?;
+        if let Some((status, _)) = head.strip_prefix("POST /moved-").and_then(|rest| rest.split_once(' ')) {
+            return Ok(write!(stream, "HTTP/1.1 {status} Moved\r\nlocation: /new\r\ncontent-length: 0\r\n\r\n")?);
+        }
         self.accepted.lock().push((head, body));
         Ok(stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")?)
     }
@@ -110,7 +113,8 @@ fn a_target_that_was_down_gets_every_new_result_and_a_restart_sends_no_old_one()
 fn each_target_is_reached_with_the_credentials_of_its_secret() -> Result<()> {
     let (cluster, (sink, address)) = (Story::begin()?, Sink::start()?);
     let targets = json!({
-        "webhook": {"secretRef": "hook", "keepalive": {"interval": "1h", "params": {"from": "prod"}}},
+        "webhook": {"secretRef": "hook", "keepalive": {"interval": "1h", "params": {"from": "prod"}},
+            "channels": [{"webhook": format!("{address}/moved-308")}, {"webhook": format!("{address}/moved-302")}]},
         "slack": {"webhook": "http://unused.invalid", "secretRef": "chat", "channels": [{"channel": "team"}]},
         "teams": {"webhook": format!("{address}/teams"), "headers": {"X-Team": "a"}},
         "discord": {"webhook": address.replace("//", "//me:p%40ss@") + "/discord"},
@@ -137,6 +141,7 @@ fn each_target_is_reached_with_the_credentials_of_its_secret() -> Result<()> {
         ("/hook", "user-agent: Policy-Reporter", r#""policy":"pinned""#),
         ("/slack", "content-type: application/json", r#"Policy: pinned"#),
         ("/slack", "", r#""channel":"team""#),
+        ("/new", "", r#""policy":"pinned""#),
         ("/teams", "x-team: a", "AdaptiveCard"),
         ("/discord", basic, "embeds"),
         ("/loki/api/v1/push", basic, "streams"),
@@ -152,7 +157,7 @@ fn each_target_is_reached_with_the_credentials_of_its_secret() -> Result<()> {
             Ok(())
         })?;
     }
-    Ok(())
+    wait_for_log(&viewer, "the answer was 302")
 }
 
 #[test]

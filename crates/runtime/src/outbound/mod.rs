@@ -82,11 +82,20 @@ impl Outbound {
 
     /// The final status and body, whatever the status.
     pub async fn send(&self, call: &HttpCall) -> Result<(StatusCode, String), OutboundError> {
+        self.follow(call, &[301, 302, 303, 307, 308]).await
+    }
+
+    /// As [`send`](Self::send), for a body that has to arrive: a redirect that would drop it is the final status.
+    pub async fn deliver(&self, call: &HttpCall) -> Result<StatusCode, OutboundError> {
+        Ok(self.follow(call, &[307, 308]).await?.0)
+    }
+
+    async fn follow(&self, call: &HttpCall, redirects: &[u16]) -> Result<(StatusCode, String), OutboundError> {
         let mut call = call.clone();
         let mut url = web_address(&call.url)?;
         for _ in 0..=MOST_REDIRECTS {
             let Hop { status, location, text } = self.hop(&url, &call).await?;
-            let Some(location) = location.filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308)) else {
+            let Some(location) = location.filter(|_| redirects.contains(&status.as_u16())) else {
                 return Ok((status, text));
             };
             let next = web_address(url.join(&location).as_ref().map_or(&location, Url::as_str))?;

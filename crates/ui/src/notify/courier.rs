@@ -55,6 +55,7 @@ impl Courier {
             Ok(200..300) => return Ok(()),
             // These are about the body. Whatever else is wrong can be mended while the results wait.
             Ok(status @ (400 | 413 | 422)) => return Err(Failure::Refused(format!("the answer was {status}"))),
+            Ok(500) => return Err(Failure::Choked("the answer was 500".into())),
             Ok(status) => format!("the answer was {status}"),
             Err(problem) => problem,
         };
@@ -78,7 +79,7 @@ impl Courier {
             body: Some(bodies::body(kind, settings, notices, now).to_string()),
             ca_bundle: access.roots.clone(),
         };
-        self.outbound.send(&call).await.map(|(status, _)| status.as_u16()).map_err(without_address)
+        self.outbound.deliver(&call).await.map(|status| status.as_u16()).map_err(without_address)
     }
 
     async fn read_access(&self) -> Result<Access, String> {

@@ -1,6 +1,6 @@
 //! Sends new results to the configured targets.
 //!
-//! Each destination has a queue of its own and gets its results in order, at least once. The index says what is new.
+//! Each destination has a queue of its own and gets each result at least once. The index says what is new.
 
 mod bodies;
 mod courier;
@@ -152,7 +152,9 @@ impl Notifier {
 /// A late heartbeat says nothing, so none is sent again.
 async fn beat(courier: &Courier) {
     while let Some(interval) = courier.destination.heartbeat {
-        if let Err(Failure::Refused(problem) | Failure::Unavailable(problem)) = courier.send(&[]).await {
+        if let Err(Failure::Refused(problem) | Failure::Choked(problem) | Failure::Unavailable(problem)) =
+            courier.send(&[]).await
+        {
             tracing::warn!(destination = courier.destination.path, problem, "failed to send a heartbeat");
         }
         sleep(interval).await;

@@ -1,4 +1,4 @@
-//! One destination's requests, in order, until each is accepted.
+//! One destination's requests, each until it is accepted.
 //!
 //! The queue is bounded in bytes. When it is full, new results are counted and dropped, so that a destination that is
 //! down delays nothing else.
@@ -36,6 +36,8 @@ pub(super) type Parcel = Arc<[Arc<Notice>]>;
 pub(super) enum Failure {
     /// The destination will never take this request, but may take the next.
     Refused(String),
+    /// The fault may be the destination's or this request's, so the others go first.
+    Choked(String),
     Unavailable(String),
 }
 
@@ -98,13 +100,17 @@ impl Queue {
                 continue;
             };
             let results = parcel.len();
-            match send(parcel).await {
+            let outcome = send(parcel).await;
+            if let Err(Failure::Choked(_)) = outcome {
+                self.state.lock().parcels.rotate_left(1);
+            }
+            match outcome {
                 Ok(()) => RESULTS.add(&[destination, "sent"], results as f64),
                 Err(Failure::Refused(problem)) => {
                     tracing::error!(destination, results, problem, "a notification was refused, and is not sent again");
                     RESULTS.add(&[destination, "refused"], results as f64);
                 }
-                Err(Failure::Unavailable(problem)) => {
+                Err(Failure::Choked(problem) | Failure::Unavailable(problem)) => {
                     if last_problem.as_ref() != Some(&problem) {
                         tracing::warn!(destination, problem, "failed to notify; trying again");
                     }

@@ -267,11 +267,16 @@ fn parcel(message: String) -> Parcel {
 }
 
 #[tokio::test]
-async fn a_result_waits_for_an_absent_target_and_a_refused_one_holds_up_no_other() {
+async fn a_result_waits_for_an_absent_target_and_a_bad_one_holds_up_no_other() {
     let (queue, tried) = (Queue::new("patient"), RefCell::new(String::new()));
-    ["a", "b", "c"].into_iter().for_each(|message| queue.push(parcel(message.into())));
-    let mut answers =
-        [Err(Failure::Unavailable(String::new())), Ok(()), Err(Failure::Refused(String::new()))].into_iter();
+    ["a", "b", "c", "d"].into_iter().for_each(|message| queue.push(parcel(message.into())));
+    let mut answers = [
+        Err(Failure::Unavailable(String::new())),
+        Ok(()),
+        Err(Failure::Refused(String::new())),
+        Err(Failure::Choked(String::new())),
+    ]
+    .into_iter();
     let sending = queue.deliver(|parcel| {
         tried.borrow_mut().push_str(&parcel[0].message);
         std::future::ready(answers.next().unwrap_or(Ok(())))
@@ -282,7 +287,7 @@ async fn a_result_waits_for_an_absent_target_and_a_refused_one_holds_up_no_other
         }
     };
     tokio::select! { never = sending => match never {}, () = emptied => {} }
-    assert_eq!(tried.take(), "aabc");
+    assert_eq!(tried.take(), "aabcdc");
     let metrics = ephor_runtime::metrics::as_text().unwrap();
     assert!(metrics.contains(r#"{target="patient",outcome="refused"} 1"#), "{metrics}");
 }
