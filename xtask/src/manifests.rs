@@ -49,7 +49,7 @@ pub(crate) fn run(root: &Path, only_check: bool) -> Result<()> {
     };
     reference("values", values::page(&engine, &read(&format!("{CHART}-policies/values.yaml"))?, &viewer)?)?;
     reference("metrics", metrics::page(root)?)?;
-    reference("flags", flags::page(&build(&sandbox, &Binaries::for_tests(), CONTROLLERS)?)?)
+    reference("flags", flags::page(build(&sandbox, &Binaries::for_tests(), &[CONTROLLERS, &["ephor-ui"]].concat())?)?)
 }
 
 /// A Markdown table.

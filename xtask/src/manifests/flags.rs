@@ -1,7 +1,7 @@
 //! The reference of flags, from what each controller prints for `--help`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -17,19 +17,35 @@ defaults, and else refused with the reason.
 
 ";
 
-pub(super) fn page(binaries: &BTreeMap<String, PathBuf>) -> Result<String> {
+const VIEWER: &str = "
+## Flags of the viewer
+
+`ephor-ui` takes two dashes only. All else is in its [configuration](../ui.md), which its chart writes.
+
+";
+
+pub(super) fn page(mut binaries: BTreeMap<String, PathBuf>) -> Result<String> {
+    let viewer = of(&binaries.remove("ephor-ui").context("ephor-ui was not built")?)?;
+    let viewer = viewer.into_iter().map(|[name, default, meaning]| [code(&name), code(&default), meaning]);
     let mut takers = BTreeMap::<_, Vec<_>>::new();
-    for (name, binary) in binaries {
-        let help = Command::new(binary).env_clear().arg("-h").output();
-        let flags = read(&String::from_utf8(help.with_context(|| format!("failed to run {name}"))?.stdout)?)?;
-        ensure!(!flags.is_empty(), "{name} -h lists no flag");
-        flags.into_iter().for_each(|flag| takers.entry(flag).or_default().push(name.trim_start_matches("ephor-")));
+    for (name, binary) in &binaries {
+        of(binary)?
+            .into_iter()
+            .for_each(|flag| takers.entry(flag).or_default().push(name.trim_start_matches("ephor-")));
     }
     let rows = takers.into_iter().map(|([name, default, meaning], takers)| {
         let takers = if takers.len() == binaries.len() { "all".into() } else { takers.join(", ") };
         [code(&name), takers, code(&default), meaning]
     });
-    Ok(INTRODUCTION.to_owned() + &table(["Flag", "Controllers", "Default", "Meaning"], rows))
+    let controllers = table(["Flag", "Controllers", "Default", "Meaning"], rows);
+    Ok([INTRODUCTION, &controllers, VIEWER, &table(["Flag", "Default", "Meaning"], viewer)].concat())
+}
+
+fn of(binary: &Path) -> Result<Vec<[String; 3]>> {
+    let (help, name) = (Command::new(binary).env_clear().arg("-h").output(), binary.display());
+    let flags = read(&String::from_utf8(help.with_context(|| format!("failed to run {name}"))?.stdout)?)?;
+    ensure!(!flags.is_empty(), "{name} -h lists no flag");
+    Ok(flags)
 }
 
 /// The name, default and meaning of each flag that takes a value.
