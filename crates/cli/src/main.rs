@@ -12,6 +12,7 @@ mod jp;
 mod junit;
 mod kinds;
 mod migrate;
+mod oci;
 mod pipeline;
 mod preview;
 mod sources;
@@ -63,12 +64,13 @@ enum Command {
     Migrate(migrate::Flags),
     /// Browse the cluster's policy reports on this machine
     Ui(ui::Flags),
+    /// Push policies to a registry, and pull them
+    #[command(subcommand)]
+    Oci(oci::Command),
     /// Print a script that completes commands in a shell
     Completion { shell: clap_complete::Shell },
     /// Print the version
     Version,
-    #[command(hide = true)]
-    Oci(Refused),
     #[command(hide = true)]
     Docs(Refused),
 }
@@ -126,7 +128,7 @@ fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         }
         // Scripts read these three lines, and Kyverno too prints dashes for what a build does not record.
         Command::Version => writeln!(out, "Version: {}\nTime: ---\nGit commit ID: ---", env!("CARGO_PKG_VERSION"))?,
-        Command::Oci(_) => bail!("oci is not built yet in this version of Ephor"),
+        Command::Oci(command) => oci::run(&command, out)?,
         Command::Docs(_) => bail!("Ephor writes no manual pages; every command has --help"),
     }
     Ok(ExitCode::SUCCESS)

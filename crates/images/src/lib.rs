@@ -132,6 +132,9 @@ impl Images {
                     None => Value::Null,
                 }
             }
+            Lookup::Layers(image) => {
+                self.pull(&image.reference, login).await?.iter().map(|it| BASE64_STANDARD.encode(&it.data)).collect()
+            }
             Lookup::BlobSignature(blob) => json!({"verified": true, "signer": cosign::verify_blob(self, blob).await?}),
             _ => return Ok(None),
         }))

@@ -61,6 +61,8 @@ pub enum Lookup {
     Referrer { image: image::Image, artifact_type: String },
     /// `{"verified": true, "signer": <the certificate's subject, or empty>}`, or `{"verified": false, "reason": <text>}`.
     BlobSignature(Box<image::BlobSignature>),
+    /// The layers of an artifact, each as base64. The reference has a digest.
+    Layers(image::Image),
     /// The IP addresses that a host name resolves to, as a list of strings.
     Addresses { host: String },
 }
@@ -68,8 +70,8 @@ pub enum Lookup {
 impl Lookup {
     /// Whether it is about images or signatures.
     pub fn is_for_registries(&self) -> bool {
-        use Lookup::{BlobSignature, Digest, Image, Referrer, Verify};
-        matches!(self, Image(_) | Digest(_) | Verify(_) | Referrer { .. } | BlobSignature(_))
+        use Lookup::{BlobSignature, Digest, Image, Layers, Referrer, Verify};
+        matches!(self, Image(_) | Digest(_) | Verify(_) | Referrer { .. } | BlobSignature(_) | Layers(_))
     }
 }
 

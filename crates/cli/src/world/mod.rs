@@ -121,6 +121,7 @@ impl World {
             | Lookup::Digest(_)
             | Lookup::Verify(_)
             | Lookup::Referrer { .. }
+            | Lookup::Layers(_)
             | Lookup::BlobSignature(_) => self.live.answer(lookup),
             _ if self.live.cluster.is_some() => self.live.answer(lookup),
 

@@ -12,6 +12,7 @@ mod failure_action;
 mod foreach;
 mod generate;
 mod images;
+mod manifests;
 mod mutate;
 mod operator;
 mod patch;

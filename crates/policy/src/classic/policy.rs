@@ -162,7 +162,6 @@ fn upkeep(spec: &PolicySpec, rule: &api::Rule, stage: Stage) -> Option<Upkeep> {
 
 /// `None` if the rule does nothing. An error names the field of the rule, and the cause.
 fn action(rule: &api::Rule, stage: Stage) -> Result<Option<Action>, (&'static str, String)> {
-    let not_built = |field| Err((field, format!("{field} is not built yet in this version of Ephor")));
     if let Some(source) = &rule.mutate {
         let mutation = Mutation::compile(rule, source).map_err(|cause| ("mutate", cause))?;
         return Ok(Some(match source.targets.as_slice() {
@@ -177,8 +176,8 @@ fn action(rule: &api::Rule, stage: Stage) -> Result<Option<Action>, (&'static st
         return Ok(Some(Action::Images(ImageRule::compile(&rule.verify_images, stage))));
     }
     let Some(validation) = &rule.validate else { return Ok(None) };
-    if validation.manifests.is_some() {
-        return not_built("validate.manifests");
+    if let Some(manifests) = &validation.manifests {
+        return Ok(Some(Action::Manifests(Box::new(manifests.clone()))));
     }
     if let Some(standard) = &validation.pod_security {
         let compiled = PodSecurity::compile(&rule.name, standard);

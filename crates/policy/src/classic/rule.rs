@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use ephor_api::classic::Manifests;
 use ephor_jmespath::Template;
 use ephor_json::{Json, Object};
 
@@ -48,6 +49,7 @@ pub(super) enum Action {
     Validate(Validation),
     Cel(CelValidation),
     PodSecurity(PodSecurity),
+    Manifests(Box<Manifests>),
     Mutate(Mutation),
     MutateExisting(Targets),
     Generate(Generation),
@@ -63,6 +65,7 @@ impl Action {
         match self {
             Action::Validate(_) => "validate",
             Action::PodSecurity(_) => "validate.podSecurity",
+            Action::Manifests(_) => "validate.manifests",
             Action::Mutate(_) | Action::MutateExisting(_) => "mutate",
             Action::Generate(_) => "generate",
             Action::Images(_) => "verifyImages",
@@ -193,7 +196,11 @@ impl ClassicRule {
             }
             Action::PodSecurity(_) => None,
             Action::Cel(validation) => Some(validation.run(scope.run)?),
-            Action::Mutate(_) if scope.run.scene.request.object.is_null() => None,
+            Action::Mutate(_) | Action::Manifests(_) if scope.run.scene.request.object.is_null() => None,
+            Action::Manifests(source) => {
+                let (outcome, message) = super::manifests::verify(source, scope.run)?;
+                Some((outcome, message.into()))
+            }
             Action::Mutate(mutation) => {
                 let (outcome, message, patched) = mutation.run(scope, scope.run.scene.request.object)?;
                 output.patched = patched;

@@ -40,7 +40,7 @@ pub(super) fn check(found: &mut Findings, field: &str, rule: &Rule, spec: &Polic
     }
 }
 
-fn set(found: &mut Findings, field: &str, set: &AttestorSet, notary: bool) {
+pub(super) fn set(found: &mut Findings, field: &str, set: &AttestorSet, notary: bool) {
     if let Some(count) = set.count.filter(|count| *count > set.entries.len()) {
         found.invalid(format_args!("{field}.count"), count, "Count cannot exceed length of entries");
     }

@@ -39,6 +39,13 @@ pub(super) fn check(found: &mut Findings, rule_field: &str, rule: &Rule) {
             found.warn(&field, format!("{field}: {cause}"));
         }
     }
+    if let Some(manifests) = &it.manifests {
+        if manifests.attestors.is_empty() {
+            found.require(format_args!("{field}.manifests.attestors"), "An attestor is required");
+        }
+        let sets = indexed(format!("{field}.manifests.attestors"), &manifests.attestors);
+        sets.for_each(|(field, set)| super::images::set(found, &field, set, false));
+    }
     if let Some(standard) = &it.pod_security {
         // Kyverno's refusal leaves `validate` out of the path.
         for (field, entry) in indexed(format_args!("{rule_field}.podSecurity.exclude"), &standard.exclude) {

@@ -3,6 +3,7 @@
 use ephor_api::classic::image::{self as api, AttestorSet, ImageVerification, SignatureType};
 use ephor_jmespath::image::Image;
 use ephor_json::Json;
+use ephor_lookup::Answers;
 use ephor_lookup::image::{Attestor, Claim, Cosign, Identity, Keyless, Layout, Notary, Signer, Trust};
 use serde::Deserialize;
 
@@ -20,17 +21,26 @@ pub(super) struct Signers<'s, 'a> {
 }
 
 /// Why a set is not met.
-pub(super) struct Shortfall {
-    pub(super) verified: usize,
-    pub(super) required: usize,
-    pub(super) reasons: String,
+pub(in crate::classic) struct Shortfall {
+    pub(in crate::classic) verified: usize,
+    pub(in crate::classic) required: usize,
+    pub(in crate::classic) reasons: String,
 }
 
 /// Judges the statements that one signer has made.
 type Accept<'f, 'a> = &'f mut dyn FnMut(&'a [Json<'a>]) -> Checked<()>;
 
+/// Whether one signer, who is no nested set, vouches for what is being checked.
+type Check<'f> = &'f mut dyn FnMut(&api::Attestor) -> Checked<()>;
+
+/// Turns entries into what a lookup asks.
+pub(in crate::classic) struct Demands<'s> {
+    pub(in crate::classic) source: &'s ImageVerification,
+    pub(in crate::classic) keyring: Keyring<'s>,
+    pub(in crate::classic) answers: &'s Answers,
+}
+
 impl<'a> Signers<'_, 'a> {
-    /// A set is an error only if the entries that could not be checked would have decided it.
     pub(super) fn all_of(
         &self,
         set: &AttestorSet,
@@ -38,51 +48,69 @@ impl<'a> Signers<'_, 'a> {
         claim: &Claim,
         accept: Accept<'_, 'a>,
     ) -> Result<Result<(), Shortfall>, Halt> {
-        let entries: Vec<api::Attestor> = set.entries.iter().flat_map(one_for_each_key).collect();
-        let required = set.count.filter(|count| *count > 0).unwrap_or(entries.len()).max(1);
-        let (mut verified, mut unchecked, mut reasons) = (0, 0, Vec::new());
-        for (index, entry) in entries.iter().enumerate() {
-            match Halt::split(self.one(entry, &format!("{path}.entries[{index}]"), claim, accept))? {
-                Ok(Ok(())) => verified += 1,
-                Ok(Err(reason)) => reasons.push(reason),
-                Err(cause) => {
-                    unchecked += 1;
-                    reasons.push(cause);
-                }
-            }
-            if verified == required {
-                return Ok(Ok(()));
-            }
-        }
-        let reasons = if reasons.is_empty() { format!("{path}: it has too few entries") } else { reasons.join("; ") };
-        if verified + unchecked >= required {
-            return Err(Halt::Failed(reasons));
-        }
-        Ok(Err(Shortfall { verified, required, reasons }))
-    }
-
-    fn one(&self, entry: &api::Attestor, path: &str, claim: &Claim, accept: Accept<'_, 'a>) -> Checked<()> {
-        if !entry.attestor.is_null() {
-            let path = format!("{path}.attestor");
-            let set = AttestorSet::deserialize(&entry.attestor).map_err(|it| Halt::Failed(format!("{path}: {it}")))?;
-            return Ok(self.all_of(&set, &path, claim, accept)?.map_err(|shortfall| shortfall.reasons));
-        }
-        let field = match entry {
-            _ if self.source.r#type == Some(SignatureType::Notary) => "",
-            api::Attestor { keys: Some(_), .. } => ".keys",
-            api::Attestor { certificates: Some(_), .. } => ".certificates",
-            api::Attestor { keyless: Some(_), .. } => ".keyless",
-            _ => "",
-        };
-        let mut check = || match self.registry.verify(self.image, claim.clone(), self.attestor(entry)?)? {
+        let demands = Demands { source: self.source, keyring: self.keyring, answers: self.registry.answers };
+        meet(set, path, self.source.r#type != Some(SignatureType::Notary), &mut |entry| match self.registry.verify(
+            self.image,
+            claim.clone(),
+            demands.attestor(entry)?,
+        )? {
             Ok(statements) => accept(statements),
             Err(reason) => Ok(Err(reason)),
-        };
-        let checked = check().map_err(|halt| halt.within(format_args!("{path}{field}")))?;
-        Ok(checked.map_err(|reason| format!("{path}{field}: {reason}")))
+        })
     }
+}
 
-    fn attestor(&self, entry: &api::Attestor) -> Result<Attestor, Halt> {
+/// A set is an error only if the entries that could not be checked would have decided it.
+///
+/// With `by_field`, a reason's path ends in the entry's form, such as `.keys`.
+pub(in crate::classic) fn meet(
+    set: &AttestorSet,
+    path: &str,
+    by_field: bool,
+    check: Check<'_>,
+) -> Result<Result<(), Shortfall>, Halt> {
+    let entries: Vec<api::Attestor> = set.entries.iter().flat_map(one_for_each_key).collect();
+    let required = set.count.filter(|count| *count > 0).unwrap_or(entries.len()).max(1);
+    let (mut verified, mut unchecked, mut reasons) = (0, 0, Vec::new());
+    for (index, entry) in entries.iter().enumerate() {
+        match Halt::split(one(entry, &format!("{path}.entries[{index}]"), by_field, check))? {
+            Ok(Ok(())) => verified += 1,
+            Ok(Err(reason)) => reasons.push(reason),
+            Err(cause) => {
+                unchecked += 1;
+                reasons.push(cause);
+            }
+        }
+        if verified == required {
+            return Ok(Ok(()));
+        }
+    }
+    let reasons = if reasons.is_empty() { format!("{path}: it has too few entries") } else { reasons.join("; ") };
+    if verified + unchecked >= required {
+        return Err(Halt::Failed(reasons));
+    }
+    Ok(Err(Shortfall { verified, required, reasons }))
+}
+
+fn one(entry: &api::Attestor, path: &str, by_field: bool, check: Check<'_>) -> Checked<()> {
+    if !entry.attestor.is_null() {
+        let path = format!("{path}.attestor");
+        let set = AttestorSet::deserialize(&entry.attestor).map_err(|it| Halt::Failed(format!("{path}: {it}")))?;
+        return Ok(meet(&set, &path, by_field, check)?.map_err(|shortfall| shortfall.reasons));
+    }
+    let field = match entry {
+        _ if !by_field => "",
+        api::Attestor { keys: Some(_), .. } => ".keys",
+        api::Attestor { certificates: Some(_), .. } => ".certificates",
+        api::Attestor { keyless: Some(_), .. } => ".keyless",
+        _ => "",
+    };
+    let checked = check(entry).map_err(|halt| halt.within(format_args!("{path}{field}")))?;
+    Ok(checked.map_err(|reason| format!("{path}{field}: {reason}")))
+}
+
+impl Demands<'_> {
+    pub(in crate::classic) fn attestor(&self, entry: &api::Attestor) -> Result<Attestor, Halt> {
         let source = self.source;
         let repository = if entry.repository.is_empty() { &source.repository } else { &entry.repository }.clone();
         let layout = match source.r#type {
@@ -116,7 +144,7 @@ impl<'a> Signers<'_, 'a> {
             // Both fields are always stored, so the one that is not at its default is the one that was meant.
             let hash =
                 Some(algorithm(&keys.signature_algorithm.0)?).filter(|own| *own != Default::default()).unwrap_or(hash);
-            let signer = self.keyring.key(&written, hash, self.registry.answers)?;
+            let signer = self.keyring.key(&written, hash, self.answers)?;
             return Ok((signer, trust(keys.rekor.clone(), keys.ctlog.clone())));
         }
         if let Some(api::Certificates { cert, cert_chain, rekor, ctlog }) = entry.certificates.clone() {

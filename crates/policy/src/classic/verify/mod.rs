@@ -10,6 +10,7 @@ mod record;
 use ephor_api::classic::image::ImageVerification;
 use ephor_jmespath::image::Image;
 
+pub(super) use self::attestors::{Demands, Shortfall, meet};
 use self::entry::{Entry, Finding};
 use super::images::Found;
 use super::scope::Scope;
