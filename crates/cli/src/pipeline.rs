@@ -51,6 +51,12 @@ pub(crate) struct Verdict<'p> {
 }
 
 impl Verdict<'_> {
+    /// An image policy may pass in the end, for what another has verified, although a [`Watcher`] saw it fail.
+    pub(crate) fn has_verified_images(&self) -> bool {
+        (self.loaded.family, self.stage) == (Family::Images, Stage::Validate)
+            && matches!(self.results.as_slice(), [only] if only.outcome == Outcome::Pass)
+    }
+
     /// A classic generate rule passes offline even if it could not make an object. Its message then says why.
     pub(crate) fn is_shortfall(&self, result: &RuleResult<'_>) -> bool {
         (self.loaded.family, self.stage, result.outcome) == (Family::Classic, Stage::Generate, Outcome::Pass)
@@ -77,7 +83,7 @@ pub(crate) struct Run<'r, 'p> {
 impl Run<'_, '_> {
     /// Whether a cluster would refuse the request for this result.
     pub(crate) fn is_denied_by(&self, result: &RuleResult<'_>) -> bool {
-        matches!(self.stage, Stage::Mutate | Stage::Validate)
+        matches!(self.stage, Stage::Mutate | Stage::VerifyImages | Stage::Validate)
             && result.denies()
             && self.loaded.policy().runs_at_admission()
     }

@@ -106,7 +106,16 @@ pub(crate) fn explain<'p>(
 ) -> (Vec<Verdict<'p>>, Vec<Account>) {
     let secrecy = Secrecy::of(subject.document.root());
     let mut accountant = Accountant { subject, secrecy, depth, accounts: Vec::new() };
-    (pipeline.judge_watched(subject, operation, &mut accountant), accountant.accounts)
+    let verdicts = pipeline.judge_watched(subject, operation, &mut accountant);
+    for policy in verdicts.iter().filter(|verdict| verdict.has_verified_images()).map(|it| it.loaded.policy()) {
+        let is_own = |it: &&mut Account| it.kind == policy.kind().name() && it.policy == policy.identity().key;
+        let has_failed = |it: &&mut Account| matches!(it.result, Some(Reported::Fail | Reported::Warn));
+        for account in accountant.accounts.iter_mut().filter(is_own).filter(has_failed) {
+            (account.result, account.denies, account.is_enforced) = (Some(Reported::Pass), false, false);
+            account.message = "another policy has verified its images".into();
+        }
+    }
+    (verdicts, accountant.accounts)
 }
 
 impl Watcher<'_> for Accountant<'_> {
@@ -122,7 +131,13 @@ impl Watcher<'_> for Accountant<'_> {
                 || self.depth == Depth::All && speaks_for_its_rule(finding, &run.findings, &untried)
         };
         let told = run.findings.iter().filter(is_told).chain(&untried);
-        let accounts: Vec<_> = told.map(|finding| self.account(run, finding, &veil)).collect();
+        let mut accounts: Vec<_> = told.map(|finding| self.account(run, finding, &veil)).collect();
+        // Pinning a digest is no mutation that a trace knows of.
+        if let (Stage::VerifyImages, Some(pinned)) = (run.stage, &run.response.patched)
+            && let Some(account) = accounts.iter_mut().rfind(|account| account.matched)
+        {
+            account.changes = Change::between(run.request.object, pinned.root(), &veil);
+        }
         self.accounts.extend(accounts);
     }
 }

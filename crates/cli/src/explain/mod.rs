@@ -102,7 +102,8 @@ impl Explanation {
         let denies_itself = |it: &Account| it.denies && PolicyKind::NATIVE.iter().any(|kind| kind.name() == it.kind);
         let is_barred = is_resource && !rules.iter().any(denies_itself);
         let reason = is_barred.then(|| pipeline.world.barrier(subject.document.root())).flatten();
-        let changes = |it: &Account| it.stage == Stage::Mutate && it.skipped_for.is_none() && !it.changes.is_empty();
+        let changes =
+            |it: &Account| it.stage != Stage::MutateExisting && it.skipped_for.is_none() && !it.changes.is_empty();
         let verdict = match reason {
             Some(_) => Fate::Unseen,
             None if rules.iter().any(|account| account.denies) => Fate::Denied,

@@ -40,7 +40,8 @@ impl Layout {
         let (mut brief, mut other_kinds) = (Vec::new(), 0);
         for account in rules {
             let is_plain_pass = account.result == Some(Outcome::Pass)
-                && account.stage == Stage::Validate
+                && matches!(account.stage, Stage::VerifyImages | Stage::Validate)
+                && account.changes.is_empty()
                 && account.exceptions.iter().all(|exception| !exception.applies);
             if self.is_detailed || is_alone || !(is_plain_pass || account.is_for_others) {
                 self.block(account, out)?;

@@ -58,8 +58,11 @@ pub(super) fn of<'p>(pipeline: &Pipeline<'p>, subject: &Subject) -> Vec<Effect<'
     let (world, resource) = (pipeline.world, subject.document.root());
     let (secrecy, reaches_webhooks) = (Secrecy::of(resource), world.barrier(resource).is_none());
     let mut observer = Observer { world, resource, secrecy, reaches_webhooks, effects: Vec::new() };
-    pipeline.judge_watched(subject, None, &mut observer);
+    let verdicts = pipeline.judge_watched(subject, None, &mut observer);
     let mut effects = observer.effects;
+    for verdict in verdicts.iter().filter(|verdict| verdict.has_verified_images()) {
+        effects.retain(|effect| effect.violation.is_none() || !effect.is_by(verdict.loaded));
+    }
     // A request that is denied is not stored, so it changes and triggers nothing.
     if effects.iter().any(|effect| effect.what == What::Denied) {
         effects.retain(|effect| effect.at_once || !matches!(effect.what, What::Mutated | What::Generated));
