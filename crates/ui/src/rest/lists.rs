@@ -17,7 +17,7 @@ use crate::server::Reply;
 pub(super) fn results(question: &Question<'_>, is_wanted: fn(&Hit) -> bool) -> Result<Reply, Refusal> {
     let mut hits = question.hits();
     hits.retain(is_wanted);
-    page(question.call, hits, (OF_RESULTS, |hit| hit), result)
+    page(question.call, hits, OF_RESULTS, |hit| hit, result)
 }
 
 fn result(hit: &Hit) -> Value {
@@ -48,7 +48,7 @@ pub(super) fn resources(question: &Question<'_>) -> Reply {
 
 pub(super) fn resource_results(question: &Question<'_>) -> Result<Reply, Refusal> {
     let render = |(hit, tally): &(Hit, Tally)| with(resource(hit.resource()), tally.both());
-    page(question.call, by_resource(question), (OF_RESULTS, |(hit, _)| hit), render)
+    page(question.call, by_resource(question), OF_RESULTS, |(hit, _)| hit, render)
 }
 
 /// Each with its worst result.
@@ -73,13 +73,19 @@ pub(super) fn reports(question: &Question<'_>) -> Result<Reply, Refusal> {
             .map(|(report, counts)| (Arc::clone(report), counts))
             .collect()
     });
-    page(question.call, rows, (OF_REPORTS, |(report, _)| report), |(report, counts)| {
-        let Report { namespace, name, source, labels, .. } = &**report;
-        let id = xxh3_64(format!("{namespace}/{name}").as_bytes()).to_string();
-        let always = json!({"id": id, "name": name, "source": source, "labels": map(labels)});
-        let counts = Status::ALL.into_iter().map(|status| (status.as_str(), counts.get(status))).collect();
-        with(with(always, counts), json!({"namespace": namespace}))
-    })
+    page(
+        question.call,
+        rows,
+        OF_REPORTS,
+        |(report, _)| report,
+        |(report, counts)| {
+            let Report { namespace, name, source, labels, .. } = &**report;
+            let id = xxh3_64(format!("{namespace}/{name}").as_bytes()).to_string();
+            let always = json!({"id": id, "name": name, "source": source, "labels": map(labels)});
+            let counts = Status::ALL.into_iter().map(|status| (status.as_str(), counts.get(status))).collect();
+            with(with(always, counts), json!({"namespace": namespace}))
+        },
+    )
 }
 
 pub(super) fn distinct(question: &Question<'_>, field: fn(&Facet) -> &Text) -> Value {

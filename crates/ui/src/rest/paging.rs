@@ -44,7 +44,8 @@ pub(super) const OF_REPORTS: &[Column<Report>] = &[
 pub(super) fn page<Row: Send + 'static, T>(
     call: &Call,
     mut rows: Vec<Row>,
-    (columns, sorted_as): (&[Column<T>], fn(&Row) -> &T),
+    columns: &[Column<T>],
+    sorted_as: fn(&Row) -> &T,
     render: fn(&Row) -> Value,
 ) -> Result<Reply, Refusal> {
     let known: Vec<_> = columns.iter().flat_map(|(names, _)| *names).copied().collect();
