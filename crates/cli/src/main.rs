@@ -5,6 +5,7 @@
 mod apply;
 mod cluster;
 mod create;
+mod doctor;
 mod explain;
 mod fix;
 mod input;
@@ -60,6 +61,8 @@ enum Command {
     /// Bring old test files and policies up to date
     #[command(subcommand)]
     Fix(fix::Command),
+    /// Check a live install of Ephor or Kyverno, and say how to mend it
+    Doctor(doctor::Flags),
     /// Store the objects of CRDs in their current version
     Migrate(migrate::Flags),
     /// Browse the cluster's policy reports on this machine
@@ -115,6 +118,7 @@ fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Apply(flags) => return apply::run(&flags, out),
         Command::Explain(flags) => explain::run(&flags, out)?,
         Command::Preview(flags) => return preview::run(&flags, out),
+        Command::Doctor(flags) => return doctor::run(&flags, out),
         Command::Test(flags) => test::run(&flags, out)?,
         Command::Jp(command) => jp::run(command, out)?,
         Command::Create(flags) => create::run(flags, out)?,

@@ -2,6 +2,7 @@
 //!
 //! There is no kubelet, so a test starts each controller from the Deployment that it finds in the cluster.
 
+mod doctor;
 mod gitops;
 mod kustomize;
 mod takeover;
