@@ -78,7 +78,13 @@ impl Teller<'_> {
             let entry = self.term.flags.reporting.entry(&request, self.rule.upkeep.stage, self.rule.policy(), &result);
             let known = subject.filter(|subject| !subject.name.is_empty()).zip(entry);
             let Some((subject, entry)) = known else { return };
-            Report { stem: "background".into(), subject, plural: String::new(), results: vec![entry] }
+            Report {
+                stem: "background".into(),
+                subject,
+                plural: String::new(),
+                results: vec![entry],
+                replaces: String::new(),
+            }
         };
         self.term.reports.write(report).await;
     }

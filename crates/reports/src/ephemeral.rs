@@ -9,6 +9,7 @@ use std::time::Duration;
 use ephor_api::report::{ClusterEphemeralReport, EphemeralReport, PolicyResult};
 use ephor_json::{Document, Json};
 use ephor_runtime::Causes;
+use ephor_runtime::ephemeral::REPLACES;
 use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
 use futures::future::ready;
@@ -19,7 +20,7 @@ use tokio::time::sleep;
 
 use crate::backlog::Queue;
 use crate::controller::Controller;
-use crate::pending::{Arrival, Pending};
+use crate::pending::{Arrival, Pending, Waiting};
 use crate::plan::Plan;
 use crate::store::{MANAGED, ReportApi};
 use crate::work::{Inboxes, Subject, Work};
@@ -77,7 +78,8 @@ impl Merger {
         let from_admission = report.root().text_at(&["metadata", "labels", "audit.kyverno.io/source"]) == "admission";
         let flags = &self.controller.flags;
         if !subject.name.is_empty() && flags.aggregate_reports && (flags.admission_reports || !from_admission) {
-            self.pending.add(&subject, &arrival, results);
+            let replaces = report.root().text_at(&["metadata", "annotations", REPLACES]).into();
+            self.pending.add(&subject, &arrival, Waiting { results, replaces });
         }
         loop {
             sleep(pause).await;
@@ -99,7 +101,9 @@ impl Merger {
 
     /// A policy or a kind that admission already knows reaches the plan a moment later, which a patient caller awaits.
     async fn attempt(&self, subject: &Subject, arrival: &Arrival, is_patient: bool) -> Progress {
-        let Some(own) = self.pending.get(subject, arrival) else { return Progress::Done };
+        let Some(Waiting { results: own, replaces }) = self.pending.get(subject, arrival) else {
+            return Progress::Done;
+        };
         let plan = Arc::clone(&self.plans.borrow());
         let is_newest = self.controller.policies.current().is_some_and(|newest| Arc::ptr_eq(&newest, &plan.policies));
         if is_patient && !(is_newest && own.iter().all(|result| plan.has_policy_of(result))) {
@@ -117,10 +121,12 @@ impl Merger {
         }
 
         let source = object_type.preferred.source().within(&subject.namespace).metadata_only();
-        let uid: Box<str> = match source.get(self.controller.process.client(), &subject.name).await {
+        let [uid, version]: [Box<str>; 2] = match source.get(self.controller.process.client(), &subject.name).await {
             Ok(Some(object)) => match object.root().text_at(&["metadata", "uid"]) {
                 // A mutation comes before the object has a UID.
-                uid if subject.uid.is_empty() || *subject.uid == *uid => uid.into(),
+                uid if subject.uid.is_empty() || *subject.uid == *uid => {
+                    [uid, object.root().text_at(&["metadata", "resourceVersion"])].map(Into::into)
+                }
                 _ => return Progress::NoObjectYet,
             },
             Ok(None) => return Progress::NoObjectYet,
@@ -133,7 +139,11 @@ impl Merger {
             }
             Err(_) => return Progress::TryAgain,
         };
-        let Some((arrivals, results)) = self.pending.latest(subject) else { return Progress::Done };
+        // Another webhook has denied the update, or it changed nothing, or it is still on its way.
+        if !replaces.is_empty() && replaces == version {
+            return if is_patient { Progress::TryAgain } else { Progress::Done };
+        }
+        let Some((arrivals, results)) = self.pending.latest(subject, &version) else { return Progress::Done };
         let (inbox, (stored, is_stored)) = (self.inboxes.of(&uid), oneshot::channel());
         inbox.send(Work::Merge { subject: Subject { uid, ..subject.clone() }, results, stored }).await;
         if is_stored.await != Ok(true) {

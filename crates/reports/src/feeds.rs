@@ -11,19 +11,21 @@ use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::backlog::{Queue, Ticket};
 use crate::controller::Controller;
 use crate::plan::ObjectType;
 use crate::store;
-use crate::work::{Inboxes, Listed, Notice, Work};
+use crate::work::{Inboxes, Listed, Notice, Subject, Work};
 
 /// In place of a namespace. It is also the namespace of a cluster-wide policy.
 pub(crate) const EVERYWHERE: &str = "";
 /// For more than this, one list of the whole cluster is cheaper.
 const MOST_NAMESPACES: usize = 16;
+/// A list that outlasts the API server's history, usually five minutes, has to begin again, and so might never end.
+const LONGEST_LIST: Duration = Duration::from_secs(120);
 /// A right that has long been missing is asked for less and less often.
 const LONGEST_REFUSAL_PAUSE: Duration = Duration::from_secs(30);
 
@@ -50,6 +52,12 @@ struct Follower {
     object_type: Arc<ObjectType>,
     rescans: Arc<Rescans>,
     inboxes: Inboxes,
+}
+
+/// A list that is under way. Once it is overdue it waits for no evaluation, and only notes who is left.
+struct List {
+    due: Instant,
+    postponed: Vec<Subject>,
 }
 
 impl Feed {
@@ -89,7 +97,7 @@ impl Follower {
         let watch = || paged(resource).watch(self.controller.process.client());
         let listed = || Listed::Objects(Arc::clone(&self.object_type));
         let (mut changes, mut listing, mut begun) = (watch(), true, false);
-        let (mut awaited, mut refusal) = (vec![first_list], None::<Refusal>);
+        let (mut awaited, mut refusal, mut list) = (vec![first_list], None::<Refusal>, self.new_list());
         loop {
             let change = tokio::select! {
                 Some(change) = changes.next() => change,
@@ -113,7 +121,7 @@ impl Follower {
             }
             match change {
                 Change::Listing => {
-                    (listing, begun) = (true, false);
+                    (listing, begun, list) = (true, false, self.new_list());
                     // This list serves whatever was asked for before it.
                     awaited.extend(self.rescans.take().into_values());
                     if awaited.is_empty() && refusal.is_none() {
@@ -122,13 +130,14 @@ impl Follower {
                 }
                 Change::Applied(object) => {
                     refusal = None;
-                    self.hand_out(object, listing).await;
+                    self.hand_out(object, listing.then_some(&mut list)).await;
                 }
                 Change::Deleted(object) => {
                     let uid = object.root().text_at(&["metadata", "uid"]);
                     self.inboxes.of(uid).send(Work::ObjectGone { uid: uid.into() }).await;
                 }
                 Change::Listed => {
+                    self.inboxes.postpone(std::mem::take(&mut list.postponed)).await;
                     self.inboxes.announce(Notice::ListEnds(listed())).await;
                     (listing, refusal, awaited) = (false, None, Vec::new());
                 }
@@ -147,17 +156,28 @@ impl Follower {
     /// The watch of the whole cluster waits meanwhile, and then brings whatever has changed since.
     async fn list_within(&self, resource: &Resource, namespace: &str) {
         let mut changes = paged(resource).within(namespace).watch(self.controller.process.client());
+        let mut list = self.new_list();
         while let Some(change) = changes.next().await {
             match change {
-                Change::Applied(object) => self.hand_out(object, true).await,
+                Change::Applied(object) => self.hand_out(object, Some(&mut list)).await,
                 Change::Listing | Change::Deleted(_) => {}
-                Change::Listed => return,
+                Change::Listed => return self.inboxes.postpone(list.postponed).await,
                 Change::Failed { .. } => return self.rescans.add(EVERYWHERE),
             }
         }
     }
 
-    async fn hand_out(&self, object: Document, listed: bool) {
+    fn new_list(&self) -> List {
+        let due = Instant::now() + LONGEST_LIST.min(self.controller.flags.background_scan_interval);
+        List { due, postponed: Vec::new() }
+    }
+
+    async fn hand_out(&self, object: Document, list: Option<&mut List>) {
+        let listed = list.is_some();
+        // Without background scans it takes the whole object to tell whether it is to be evaluated.
+        if let Some(list) = list.filter(|list| self.controller.flags.background_scan && list.due < Instant::now()) {
+            return list.postponed.push(Subject::of(object.root()));
+        }
         let inbox = self.inboxes.of(object.root().text_at(&["metadata", "uid"]));
         inbox.send(Work::Object { object, listed, waiting: Queue::Objects.join() }).await;
     }

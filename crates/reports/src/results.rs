@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use ephor_api::report::PolicyResult;
 use ephor_policy::PolicyKind;
+use ephor_runtime::ephemeral::is_retraction;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// Equal for the same results in any order and at any time.
@@ -40,7 +41,9 @@ pub(crate) fn merge(
         list.iter().filter(|other| place(other) == place(result)).map(seconds).max()
     };
     let old = stored.iter().filter(|old| keeps(old) && rivals(admitted, old).is_none_or(|new| new < seconds(old)));
-    let new = admitted.iter().filter(|new| keeps(new) && rivals(stored, new).is_none_or(|old| old <= seconds(new)));
+    let new = admitted
+        .iter()
+        .filter(|new| keeps(new) && !is_retraction(new) && rivals(stored, new).is_none_or(|old| old <= seconds(new)));
     let mut merged: Vec<PolicyResult> = scanned.iter().chain(old).chain(new).cloned().collect();
     for result in &mut merged {
         if let Some(same) = find_same(stored, result) {
@@ -68,16 +71,24 @@ pub(crate) fn place(result: &PolicyResult) -> (&str, &str, &str) {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use ephor_api::report::Timestamp;
+    use ephor_api::report::{Outcome, Timestamp};
 
     use super::*;
 
-    /// Words of the form `<policy>:<message>@<second>`. Policies in capitals report from admission.
+    /// Words of the form `<policy>:<message>@<second>`. Policies in capitals report from admission, and
+    /// no message makes a retraction.
     pub(crate) fn results(words: &str) -> Vec<PolicyResult> {
         let result = |word: &str| {
             let [policy, message, seconds] = word.split([':', '@']).collect::<Vec<_>>()[..] else { panic!("{word}") };
             let timestamp = Some(Timestamp { seconds: seconds.parse().unwrap(), nanos: 0 });
-            PolicyResult { policy: policy.into(), message: message.into(), timestamp, ..PolicyResult::default() }
+            let result = (!message.is_empty()).then_some(Outcome::Fail);
+            PolicyResult {
+                policy: policy.into(),
+                message: message.into(),
+                result,
+                timestamp,
+                ..PolicyResult::default()
+            }
         };
         words.split_whitespace().map(result).collect()
     }
@@ -91,6 +102,8 @@ pub(crate) mod tests {
             ("A:x@1 a:x@1", "a:x@2", "A:y@1", "A:y@1 a:x@1"),
             ("A:x@1", "", "A:x@3 gone:x@3", "A:x@1"),
             ("A:x@5", "", "A:late@3", "A:x@5"),
+            ("A:x@1 a:x@1", "a:x@2", "A:@2", "a:x@1"),
+            ("A:x@5", "", "A:@3", "A:x@5"),
         ] {
             let keeps = |result: &PolicyResult| result.policy == "A";
             assert_eq!(

@@ -22,6 +22,8 @@ pub(crate) enum Work {
         listed: bool,
         waiting: Ticket,
     },
+    /// Objects that a list had no time for. They are read again when their turn comes.
+    Postponed(Vec<Subject>),
     ObjectGone {
         uid: Box<str>,
     },
@@ -105,7 +107,21 @@ impl Inboxes {
 
     /// The inbox of the worker that owns this UID.
     pub(crate) fn of(&self, uid: &str) -> Inbox<'_> {
-        Inbox(self.0.get(xxh3_64(uid.as_bytes()) as usize % self.0.len()))
+        Inbox(self.0.get(self.position(uid)))
+    }
+
+    fn position(&self, uid: &str) -> usize {
+        xxh3_64(uid.as_bytes()) as usize % self.0.len()
+    }
+
+    pub(crate) async fn postpone(&self, mut subjects: Vec<Subject>) {
+        for (position, inbox) in self.0.iter().enumerate() {
+            let share: Vec<Subject> =
+                subjects.extract_if(.., |subject| self.position(&subject.uid) == position).collect();
+            if !share.is_empty() {
+                Inbox(Some(inbox)).send(Work::Postponed(share)).await;
+            }
+        }
     }
 
     pub(crate) async fn announce(&self, notice: Notice) {

@@ -17,6 +17,8 @@ use crate::{Causes, Mirror, Process};
 
 const SOURCE: &str = "audit.kyverno.io/source";
 /// They outlast an outage of some 25 seconds.
+/// The annotation that holds [`Report::replaces`].
+pub const REPLACES: &str = "ephor.dev/replaces-version";
 const MOST_TRIES: u32 = 8;
 
 static OFFERED: LazyLock<Metric> =
@@ -42,6 +44,13 @@ pub struct Report {
     /// The start of the report's name.
     pub stem: String,
     pub results: Vec<PolicyResult>,
+    /// For an update that may yet be denied, the subject's resource version before it. Otherwise empty.
+    pub replaces: String,
+}
+
+/// An entry without a result only removes what its rule said before.
+pub fn is_retraction(entry: &PolicyResult) -> bool {
+    entry.result.is_none()
 }
 
 impl Ephemeral {
@@ -91,7 +100,8 @@ impl Ephemeral {
 
 impl Report {
     fn parts(self, source: &str) -> (ObjectMeta, EphemeralReportSpec) {
-        let Report { subject: Reference { api_version, kind, namespace, name, uid }, plural, stem, results } = self;
+        let Report { subject: Reference { api_version, kind, namespace, name, uid }, plural, stem, results, replaces } =
+            self;
         let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
         let gvr = [plural.as_str(), version, group].join(".");
         let labels = [
@@ -108,7 +118,9 @@ impl Report {
         let metadata = ObjectMeta {
             generate_name: Some(format!("{stem}-")),
             labels: Some(map(labels.into_iter().filter(|(_, value)| is_label_value(value)))),
-            annotations: Some(map(annotations)),
+            annotations: Some(map(annotations
+                .into_iter()
+                .chain((!replaces.is_empty()).then_some((REPLACES, &*replaces))))),
             namespace: Some(namespace.clone()).filter(|namespace| !namespace.is_empty()),
             ..ObjectMeta::default()
         };

@@ -2,7 +2,7 @@
 
 use clap::{ArgAction, Args};
 use ephor_api::report::PolicyResult;
-use ephor_policy::{Policy, Request, RuleResult, Stage};
+use ephor_policy::{Operation, Policy, Request, RuleResult, Stage};
 
 use crate::redact::without_secret_data;
 
@@ -33,16 +33,8 @@ impl ReportingFlags {
         policy: &Policy,
         result: &RuleResult<'_>,
     ) -> Option<PolicyResult> {
-        let rule_type = match policy.nominal_stage(result.rule, stage) {
-            Stage::Mutate => "mutate",
-            Stage::VerifyImages => "imageVerify",
-            Stage::Validate => "validate",
-            Stage::MutateExisting => "mutateExisting",
-            Stage::Generate => "generate",
-            Stage::Delete => return None,
-        };
         let outcome = policy.reported_outcome(result).as_str();
-        let is_kept = policy.is_reported() && self.keeps(rule_type, outcome);
+        let is_kept = policy.is_reported() && self.keeps(rule_type(policy.nominal_stage(result.rule, stage))?, outcome);
         let mut entry = is_kept.then(|| policy.report_entry(result, jiff::Timestamp::now()))?;
         for text in entry.properties.values_mut().chain([&mut entry.message]) {
             if let std::borrow::Cow::Owned(withheld) = without_secret_data(request, text) {
@@ -53,8 +45,37 @@ impl ReportingFlags {
         Some(entry)
     }
 
+    /// As [`Self::entry`]. A result of an update that `--allowedResults` leaves out still ends the rule's earlier one.
+    pub fn entry_or_retraction(
+        &self,
+        request: &Request<'_>,
+        stage: Stage,
+        policy: &Policy,
+        result: &RuleResult<'_>,
+    ) -> Option<PolicyResult> {
+        self.entry(request, stage, policy, result).or_else(|| {
+            let rule_type = rule_type(policy.nominal_stage(result.rule, stage))
+                .filter(|_| request.operation == Operation::Update && policy.is_reported())?;
+            self.allowed_results.iter().find(|earlier| !earlier.is_empty() && self.keeps(rule_type, earlier))?;
+            let PolicyResult { policy, rule, source, timestamp, .. } =
+                policy.report_entry(result, jiff::Timestamp::now());
+            Some(PolicyResult { policy, rule, source, timestamp, ..PolicyResult::default() })
+        })
+    }
+
     pub(crate) fn keeps(&self, rule_type: &str, outcome: &str) -> bool {
         self.enable_reporting.iter().any(|kept| kept == rule_type)
             && self.allowed_results.iter().any(|kept| kept == outcome)
     }
+}
+
+fn rule_type(stage: Stage) -> Option<&'static str> {
+    Some(match stage {
+        Stage::Mutate => "mutate",
+        Stage::VerifyImages => "imageVerify",
+        Stage::Validate => "validate",
+        Stage::MutateExisting => "mutateExisting",
+        Stage::Generate => "generate",
+        Stage::Delete => return None,
+    })
 }

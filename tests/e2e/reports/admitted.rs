@@ -78,6 +78,29 @@ fn many_results_on_one_object_end_in_the_last() -> Result<()> {
 }
 
 #[test]
+fn a_denied_update_leaves_no_result_and_a_mended_object_loses_its_failure() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    let only_failures = ["--allowedResults=fail"];
+    let (_admission, _reports) = (cluster.admission(&only_failures)?, cluster.reports(&only_failures)?);
+    // The two have different webhooks.
+    let limit =
+        policy("limit", "configmaps", "object.data.size != 'huge'", "failurePolicy: Ignore").replace("Audit", "Deny");
+    cluster.install(&[policy("admitted", "configmaps", SMALL, NO_SCANS), limit].join("---"))?;
+    let (untouched, mended) = (audited(&namespace, "untouched", "small")?, audited(&namespace, "mended", "large")?);
+    namespace.patch("ConfigMap", "untouched", "data: {size: huge}")?.assert_denied_by("limit")?;
+    eventually("the denied update's result", || {
+        ensure!(namespace.list("EphemeralReport")?.iter().any(|it| it["spec"]["owner"]["name"] == "untouched"));
+        Ok(())
+    })?;
+    reported(&cluster, &mended, "admitted=fail")?;
+    audited(&namespace, "mended", "small")?;
+    reported(&cluster, &mended, "")?;
+    // The later update has been merged, so the denied one has had its chance.
+    reported(&cluster, &untouched, "").map(drop)
+}
+
+#[test]
 fn a_flood_is_dropped_while_too_many_wait() -> Result<()> {
     let cluster = Story::begin()?;
     let namespace = cluster.scratch_namespace()?;

@@ -90,3 +90,22 @@ fn a_huge_message_is_cut_and_hides_no_other_result() -> Result<()> {
     assert_eq!(text(&report, "/results/0/message").len(), 32 << 10);
     Ok(())
 }
+
+#[test]
+fn a_list_that_takes_too_long_postpones_its_objects_and_all_get_reports() -> Result<()> {
+    let cluster = Story::begin()?;
+    let namespace = cluster.scratch_namespace()?;
+    cluster.apply(&policy("small", "configmaps", SMALL, ""))?;
+    (0..80).try_for_each(|number| audited(&namespace, &format!("a{number}"), "large").map(drop))?;
+    let slow = ["--clientRateLimitQPS=50", "--clientRateLimitBurst=1", "--backgroundScanWorkers=1"];
+    let reports = cluster.reports(&[&slow[..], &["--backgroundScanInterval=200ms"]].concat())?;
+    eventually("more waiting objects than an inbox holds", || {
+        let (metrics, series) = (reports.metrics()?, "ephor_reports_backlog{queue=\"objects\"} ");
+        ensure!(metrics.lines().find_map(|line| line.strip_prefix(series)?.parse::<u32>().ok()) > Some(20));
+        Ok(())
+    })?;
+    eventually("every report", || {
+        ensure!(namespace.list("PolicyReport")?.len() == 80);
+        Ok(())
+    })
+}

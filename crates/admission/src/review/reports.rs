@@ -46,7 +46,9 @@ impl Reports {
             let is_idle =
                 |outcome| stage == Stage::Mutate && !outdates && outcome == Outcome::Skip(SkipReason::Conditions);
             let unscanned = all.iter().filter(|result| result.admission_only && !is_idle(result.outcome));
-            results.extend(unscanned.filter_map(|result| self.flags.reporting.entry(request, stage, policy, result)));
+            results.extend(
+                unscanned.filter_map(|result| self.flags.reporting.entry_or_retraction(request, stage, policy, result)),
+            );
         }
         if report(request, stage, results).is_some_and(|report| self.queue.try_send(Box::new(report)).is_err()) {
             self.writer.count_dropped();
@@ -65,5 +67,6 @@ fn report(request: &Request<'_>, stage: Stage, results: Vec<PolicyResult>) -> Op
         plural: request.resource.plural.into(),
         stem: request.review.text_at(&["uid"]).into(),
         results,
+        replaces: request.old_object.text_at(&["metadata", "resourceVersion"]).into(),
     })
 }

@@ -61,6 +61,12 @@ impl Worker {
                     self.reconcile(&subject, Known::Object(object.root()), &[]).await;
                 }
             }
+            Work::Postponed(subjects) => {
+                for subject in subjects.iter().filter(|subject| !subject.uid.is_empty()) {
+                    self.ledger.entry(subject);
+                    self.ledger.look_again(&subject.uid, Duration::ZERO);
+                }
+            }
             // The garbage collector removes the report.
             Work::ObjectGone { uid } => {
                 if let Some(entry) = self.ledger.get(&uid) {
