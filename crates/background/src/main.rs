@@ -4,6 +4,9 @@
 //! the cluster ([`planner`]) and from watches ([`feeds`], through the [`agenda`]). Every job reads what it needs from the
 //! API server, so its cause only says where to look. What must outlast the process is in the [`ledger`].
 
+// Proving that a job is `Send` goes down through the registry client's types.
+#![recursion_limit = "256"]
+
 mod address;
 mod adoption;
 mod agenda;
