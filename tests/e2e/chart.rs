@@ -11,7 +11,7 @@ pub(crate) fn render_chart(chart: &str, namespace: &str, values: &str) -> Result
 /// The engine, without its CRDs, which take most of the time.
 fn render(namespace: &str, values: &str) -> Result<Vec<Value>> {
     let mut values: Value = serde_saphyr::from_str(values)?;
-    values["crds"] = json!({"install": false});
+    values["crds"]["install"] = false.into();
     render_chart("ephor", namespace, &values.to_string())
 }
 
