@@ -72,6 +72,14 @@ impl Kinds {
         self.schemas.iter().chain([Schemas::built_in()]).find_map(|schemas| schemas.answer(api_version, kind))
     }
 
+    /// The API version and name of each kind that has a schema.
+    pub(crate) fn with_schemas(&self) -> impl Iterator<Item = (&str, &str)> {
+        let tables = self.schemas.iter().chain([Schemas::built_in()]).map(Schemas::table);
+        let versions = tables.filter_map(|table| table.get("kinds")?.as_object()).flat_map(|versions| versions.iter());
+        versions
+            .flat_map(|(version, kinds)| kinds.as_object().unwrap_or_default().iter().map(move |it| (version, it.0)))
+    }
+
     /// An unknown kind counts as namespaced.
     pub(crate) fn is_namespaced(&self, api_version: &str, kind: &str) -> bool {
         let built_in = || !CLUSTER_SCOPED.iter().any(|(of, kinds)| *of == group(api_version) && kinds.contains(&kind));

@@ -4,6 +4,7 @@
 
 mod apply;
 mod cluster;
+mod convert;
 mod create;
 mod doctor;
 mod explain;
@@ -53,6 +54,8 @@ enum Command {
     Preview(Box<preview::Flags>),
     /// Check that policies give the results that test files expect
     Test(test::Flags),
+    /// Print classic policies and their exceptions as CEL kinds, checked against the originals
+    Convert(convert::Flags),
     /// Try JMESPath expressions
     #[command(subcommand)]
     Jp(jp::Command),
@@ -120,6 +123,7 @@ fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Preview(flags) => return preview::run(&flags, out),
         Command::Doctor(flags) => return doctor::run(&flags, out),
         Command::Test(flags) => test::run(&flags, out)?,
+        Command::Convert(flags) => return convert::run(&flags, out),
         Command::Jp(command) => jp::run(command, out)?,
         Command::Create(flags) => create::run(flags, out)?,
         Command::Fix(command) => fix::run(&command, out)?,

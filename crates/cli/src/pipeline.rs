@@ -162,7 +162,7 @@ impl<'p> Pipeline<'p> {
     }
 
     /// Runs one stage to its end, and answers what it asks on the way.
-    fn evaluate(
+    pub(crate) fn evaluate(
         &self,
         loaded: &'p Loaded,
         stage: Stage,

@@ -110,3 +110,9 @@ fn messy_files_are_read_and_broken_ones_located() {
 fn the_other_commands_work() {
     check("crates/cli/tests/transcripts/tools.md");
 }
+
+#[test]
+fn classic_policies_convert_or_are_left_out() {
+    check("docs/convert.md");
+    check("crates/cli/tests/transcripts/convert.md");
+}

@@ -40,3 +40,33 @@ mod tests {
         }
     }
 }
+
+/// The group, version, kind and subresource in a classic policy's `apps/v1/Deployment` or `Pod/exec`. With too many
+/// parts, all four are empty.
+pub fn kind_parts(text: &str) -> [&str; 4] {
+    let mut parts: Vec<&str> = text.split('/').collect();
+    let last = parts.pop().unwrap_or_default();
+    parts.extend(last.split('.'));
+    match *parts.as_slice() {
+        [kind] => ["*", "*", kind, ""],
+        ["*", subresource] if !subresource.contains(char::is_uppercase) => ["*", "*", "*", subresource],
+        [version, kind] if is_version(version) => ["*", version, kind, ""],
+        [kind, subresource] => ["*", "*", kind, subresource],
+        // So `*/v1/Pod` is the subresource `Pod` of a kind `v1`, as it is for Kyverno.
+        [version, kind, subresource] if is_version(version) => ["*", version, kind, subresource],
+        [group, version, kind] => [group, version, kind, ""],
+        [group, version, kind, subresource] => [group, version, kind, subresource],
+        _ => [""; 4],
+    }
+}
+
+fn is_version(text: &str) -> bool {
+    let digit = |c: char| c.is_ascii_digit();
+    let stage = |rest: &str| {
+        ["alpha", "beta"]
+            .into_iter()
+            .any(|stage| rest.strip_prefix(stage).and_then(|n| n.strip_prefix(digit)) == Some(""))
+    };
+    let rest = text.strip_prefix('v').and_then(|rest| rest.strip_prefix(digit));
+    text == "*" || rest.is_some_and(|rest| rest.is_empty() || stage(rest))
+}

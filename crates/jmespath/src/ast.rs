@@ -26,17 +26,17 @@ impl Span {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Node<'q> {
-    pub(crate) kind: Kind<'q>,
+pub struct Node<'q> {
+    pub kind: Kind<'q>,
     pub(crate) span: Span,
     /// The levels in this subtree, which bound the recursion of everything that walks it.
     pub(crate) height: usize,
 }
 
-pub(crate) type Pair<'q> = &'q [Node<'q>; 2];
+pub type Pair<'q> = &'q [Node<'q>; 2];
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind<'q> {
+pub enum Kind<'q> {
     Current,
     /// The current value, where the text leaves it out.
     Identity,
@@ -66,7 +66,7 @@ pub(crate) enum Kind<'q> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Comparison {
+pub enum Comparison {
     Equal,
     NotEqual,
     Less,

@@ -20,7 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod ast;
+pub mod ast;
 mod env;
 mod error;
 mod functions;

@@ -75,6 +75,11 @@ impl Query {
         self.tree.borrow_dependent().source
     }
 
+    /// The syntax tree, for a translator.
+    pub fn syntax(&self) -> &Node<'_> {
+        &self.tree.borrow_dependent().root
+    }
+
     /// Runs on a scope.
     pub fn evaluate<'a>(&'a self, env: &Env<'a>, scope: &dyn Scope<'a>) -> Result<Json<'a>, Error> {
         self.run(env, scope, &self.fill(env, scope)?, None)

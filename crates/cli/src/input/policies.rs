@@ -298,6 +298,10 @@ pub(super) fn fit<Spec: JsonSchema>(schemas: &mut Schemas, object: Json<'_>) -> 
     schemas.conform::<Spec>(&arena, fields.get("spec").unwrap_or_default(), "spec", Spelling::Exact).map(drop)
 }
 
+pub(crate) fn check_schema<Spec: JsonSchema>(manifest: &Manifest) -> Result<()> {
+    fit::<Spec>(&mut Schemas::default(), manifest.json()).map_err(|misfit| manifest.error(&misfit.field, misfit.cause))
+}
+
 fn describe<'a>(manifest: &Manifest, problems: impl IntoIterator<Item = &'a Problem>) -> String {
     let lines = problems.into_iter().map(|problem| format!("{}: {problem}", manifest.place(&problem.field)));
     lines.collect::<Vec<_>>().join("\n")
