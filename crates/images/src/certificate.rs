@@ -16,6 +16,7 @@ use crate::key::{Key, unindented};
 use crate::{Error, Result, clip};
 
 const LONGEST_CHAIN: usize = 20;
+const MOST_DER_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Certificate {
@@ -38,6 +39,7 @@ pub(crate) struct Period {
 
 impl Certificate {
     pub(crate) fn from_der(der: Vec<u8>) -> Result<Self> {
+        check_size("a certificate", &der)?;
         let fields = x509_cert::Certificate::from_der(&der).map_err(malformed("certificate"))?.tbs_certificate;
         Ok(Certificate { der: der.into(), fields })
     }
@@ -148,6 +150,12 @@ impl ExtendedKeyUsageValidator for Purpose {
 
 pub(crate) fn instant(time: Time) -> Timestamp {
     Timestamp::UNIX_EPOCH.checked_add(time.to_unix_duration()).unwrap_or(Timestamp::MAX)
+}
+
+/// Reading DER sorts each set, in a time that grows with the square of its size.
+pub(crate) fn check_size(what: &str, der: &[u8]) -> Result<()> {
+    let fits = der.len() <= MOST_DER_BYTES;
+    if fits { Ok(()) } else { Err(format!("{what} exceeds the limit of {MOST_DER_BYTES} bytes").into()) }
 }
 
 pub(crate) fn malformed(what: &str) -> impl Fn(x509_cert::der::Error) -> Error {

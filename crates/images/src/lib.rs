@@ -38,6 +38,10 @@ use crate::sigstore::Roots;
 use crate::web::Web;
 pub use crate::web::{Limits, Transport};
 
+const MOST_VALUES: usize = 1_000_000;
+/// An object takes as much memory as this many other values.
+const OBJECT_WEIGHT: usize = 16;
+
 pub struct Images {
     web: Web,
     registries: Registries,
@@ -128,7 +132,7 @@ impl Images {
                 let repository = self.open(&image.reference, login)?;
                 let digest = repository.reference.pinned()?;
                 match repository.referrers(digest, |found| found == artifact_type).await?.first() {
-                    Some(manifest) => repository.only_layer_as_json(manifest).await?,
+                    Some(manifest) => read_json("the referrer's layer", &repository.only_layer(manifest).await?.data)?,
                     None => Value::Null,
                 }
             }
@@ -144,7 +148,7 @@ impl Images {
         let Verification { image, claim, attestor, use_cache } = verification;
         let key = fingerprint(&(verification, login));
         if let Some(statements) = self.verdicts.get(&key) {
-            let statements: Value = read_json("a cached verdict", statements.as_bytes())?;
+            let statements: Value = read_signed_json("a cached verdict", statements.as_bytes())?;
             return Ok(json!({"verified": true, "cached": true, "statements": statements}));
         }
         let image = self.open(&image.reference, login)?;
@@ -191,7 +195,20 @@ impl Error {
     }
 }
 
+/// For a stranger's JSON, which could take a hundred times its size in memory.
 fn read_json<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
+    let weight = |byte: &u8| match byte {
+        b'{' => OBJECT_WEIGHT,
+        b'[' | b',' => 1,
+        _ => 0,
+    };
+    if bytes.iter().map(weight).sum::<usize>() > MOST_VALUES {
+        return Err(format!("{what} exceeds the limit of {MOST_VALUES} JSON values").into());
+    }
+    read_signed_json(what, bytes)
+}
+
+fn read_signed_json<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|error| format!("{what} is malformed: {}", clip(&error.to_string())).into())
 }
 

@@ -175,6 +175,7 @@ async fn a_registry_that_lies_or_floods_is_named_with_the_cause() {
     content.0.insert(format!("manifests/{}", digest("promised")), "{}".into());
     content.0.insert("manifests/deep".into(), format!("{{\"config\": {{\"platform\": {}", "[".repeat(100_000)));
     content.0.insert("manifests/long".into(), " ".repeat(5 << 20));
+    content.0.insert("manifests/dense".into(), format!("{{\"layers\": [{}{{}}]}}", "{},".repeat(100_000)));
     content.tag("blob", json!({"config": config}));
     content.tag("path", json!({"config": {"digest": "../../other"}}));
     content.tag("huge", json!({"config": {"digest": digest(""), "size": 1_u64 << 40}}));
@@ -186,6 +187,7 @@ async fn a_registry_that_lies_or_floods_is_named_with_the_cause() {
         (":path", "which is no digest".into()),
         (":huge", "exceeds the limit of 33554432 bytes".into()),
         (":deep", "manifests/deep: the reply is malformed: recursion limit".into()),
+        (":dense", "exceeds the limit of 1000000 JSON values".into()),
         (":long", "manifests/long: too large".into()),
     ] {
         assert_holds(

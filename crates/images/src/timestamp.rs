@@ -13,7 +13,7 @@ use x509_cert::der::{self, Decode, Encode, Tag, Tagged};
 use x509_cert::ext::pkix::ExtendedKeyUsage;
 use x509_cert::spki::AlgorithmIdentifierOwned;
 
-use crate::certificate::{Authority, Certificate, malformed};
+use crate::certificate::{Authority, Certificate, check_size, malformed};
 use crate::key::{hash, hash_of};
 use crate::{Result, first_success};
 
@@ -22,6 +22,7 @@ const MOST_CERTIFICATES: usize = 20;
 
 /// The time in `stamp`, a token or the response around one, if it covers `content` and one of `authorities` made it.
 pub(crate) fn verify(stamp: &[u8], content: &[u8], authorities: &[Authority]) -> Result<Timestamp> {
+    check_size("the timestamp", stamp)?;
     let token = token(stamp).map_err(malformed("timestamp"))?;
     let info =
         token.encap_content_info.econtent.as_ref().filter(|_| token.encap_content_info.econtent_type == TST_INFO);

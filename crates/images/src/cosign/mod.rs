@@ -13,7 +13,7 @@ use self::verifier::Verifier;
 use crate::reference::is_tag;
 use crate::registry::Repository;
 use crate::sigstore::identity;
-use crate::{Error, Images, Result, clip, list_at, read_json, text_at};
+use crate::{Error, Images, Result, clip, list_at, read_signed_json, text_at};
 
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
@@ -26,6 +26,8 @@ pub(crate) async fn verify(images: &Images, image: &Repository<'_>, claim: &Clai
     let found = find(image, claim, by).await?;
     let (mut statements, mut any_verified, mut reasons, mut outage) = (Vec::new(), false, Vec::new(), None);
     for signed in &found {
+        // A large payload takes a while to hash, and other requests share this thread.
+        tokio::task::yield_now().await;
         let outcome = match signed {
             Ok(signed) => verifier.check(signed).await.and_then(|()| check_payload(signed, digest, &by.annotations)),
             Err(unreadable) => Err(unreadable.clone()),
@@ -122,7 +124,7 @@ fn check_payload(signed: &Signed, digest: &str, annotations: &BTreeMap<String, S
     if signed.is_detached {
         return Ok(check_annotations(None).map(|()| None)?);
     }
-    let payload: Value = read_json("the signed payload", &signed.payload)?;
+    let payload: Value = read_signed_json("the signed payload", &signed.payload)?;
     let Some(payload_type) = &signed.payload_type else {
         let named = text_at(&payload, "/critical/image/docker-manifest-digest");
         if named != digest {

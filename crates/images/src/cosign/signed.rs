@@ -11,7 +11,7 @@ use crate::sigstore::read_certificates;
 use crate::sigstore::tlog::Entry;
 use crate::{Layer, Result, clip, list_at, read_base64, read_json, text_at};
 
-/// Of each: signatures in an envelope, log entries and timestamps.
+/// Of each: signatures in an envelope, certificates, log entries and timestamps.
 const MOST: usize = 10;
 
 #[derive(Clone, Default)]
@@ -66,7 +66,7 @@ impl Signed {
             }
         };
         let material = bundle.get("verificationMaterial").unwrap_or_default();
-        let chain = list_at(material, "/x509CertificateChain/certificates");
+        let chain = few(material, "/x509CertificateChain/certificates")?;
         let entries = few(material, "/tlogEntries")?.iter().map(|entry| Entry::from_bundle(entry, needs_proof));
         let stamps = few(material, "/timestampVerificationData/rfc3161Timestamps")?.iter();
         let stamps = stamps.map(|stamp| read_base64("the timestamp", text_at(stamp, "/signedTimestamp")));
@@ -78,7 +78,8 @@ impl Signed {
             ..Signed::default()
         };
         if let Some(envelope) = bundle.get("dsseEnvelope") {
-            return signed.open(envelope);
+            let is_single = list_at(envelope, "/signatures").len() == 1;
+            return if is_single { signed.open(envelope) } else { Err("a bundle must have one signature".into()) };
         }
         let signature = read_base64("the signature", text_at(&bundle, "/messageSignature/signature"))?;
         Ok(vec![Signed { signature, is_detached: true, ..signed }])

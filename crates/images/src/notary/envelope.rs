@@ -14,6 +14,7 @@ const SCHEME: &str = "io.cncf.notary.signingScheme";
 const EXPIRY: &str = "io.cncf.notary.expiry";
 const TIMESTAMP: &str = "io.cncf.notary.timestampSignature";
 const X5CHAIN: Label = Label::Int(33);
+const MOST_BYTES: usize = 256 << 10;
 
 pub(super) struct Envelope {
     pub(super) algorithm: String,
@@ -32,6 +33,9 @@ pub(super) struct Envelope {
 impl Envelope {
     pub(super) fn read(layer: &Layer) -> Result<Self> {
         match layer.media_type.as_str() {
+            _ if layer.data.len() > MOST_BYTES => {
+                Err(format!("the envelope exceeds the limit of {MOST_BYTES} bytes").into())
+            }
             "application/jose+json" => Envelope::from_jws(&read_json("the envelope", &layer.data)?),
             "application/cose" => Envelope::from_cose(&layer.data),
             other => Err(format!("envelopes of type {:?} are not supported", clip(other)).into()),

@@ -13,7 +13,7 @@ use self::envelope::Envelope;
 use crate::certificate::Authority;
 use crate::registry::{Manifest, Repository};
 use crate::web::Web;
-use crate::{Error, Result, clip, read_json, text_at, timestamp};
+use crate::{Error, Result, clip, read_json, read_signed_json, text_at, timestamp};
 
 const SIGNATURE: &str = "application/vnd.cncf.notary.signature";
 
@@ -38,7 +38,8 @@ pub(crate) async fn verify(web: &Web, image: &Repository<'_>, claim: &Claim, by:
     for referrer in verifier.store.referrers(digest, |kind| kind == wanted).await? {
         match verifier.verify(&referrer.digest).await {
             Ok(()) => {
-                let predicate = verifier.store.only_layer_as_json(&referrer).await?;
+                let layer = verifier.store.only_layer(&referrer).await?;
+                let predicate: Value = read_signed_json("the referrer's layer", &layer.data)?;
                 return Ok(vec![json!({"predicateType": wanted, "predicate": predicate})]);
             }
             Err(refusal @ Error::Refused(_)) => reason = refusal,

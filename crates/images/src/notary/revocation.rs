@@ -16,7 +16,7 @@ use x509_cert::time::Time;
 use x509_ocsp::{BasicOcspResponse, CertId, CertStatus, OcspRequest, OcspResponse, TbsRequest};
 
 use crate::Result;
-use crate::certificate::{Authority, Certificate, instant, malformed};
+use crate::certificate::{Authority, Certificate, check_size, instant, malformed};
 use crate::web::{Request, Web};
 
 const MOST_CRL_BYTES: usize = 32 << 20;
@@ -70,6 +70,7 @@ async fn ask_responder(web: &Web, url: &str, certificate: &Certificate, issuer: 
         OcspRequest { tbs_request: TbsRequest { request_list, ..TbsRequest::default() }, optional_signature: None };
     let question = question.to_der().map_err(malformed("OCSP request"))?;
     let reply = web.fetch(Request::post(url, "application/ocsp-request", question)?).await?;
+    check_size("the OCSP response", &reply.body)?;
     let malformed = malformed("OCSP response");
     let answer = OcspResponse::from_der(&reply.body).map_err(&malformed)?.response_bytes;
     let answer = answer.ok_or("the OCSP responder gives no answer")?;

@@ -30,7 +30,7 @@ const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
 const MOST_BLOB_BYTES: usize = 32 << 20;
 /// Of all the replies to one lookup.
-const MOST_BYTES: usize = 128 << 20;
+const MOST_BYTES: usize = 64 << 20;
 /// Layers of one manifest, or referrers of one type.
 const MOST_PARTS: usize = 100;
 const AT_ONCE: usize = 4;
@@ -180,10 +180,6 @@ impl<'a> Repository<'a> {
         let count = manifest.layers.as_ref().map_or(0, Vec::len);
         let layer = if count == 1 { self.layers(manifest).await?.pop() } else { None };
         layer.ok_or_else(|| format!("referrer {} has {count} layers, not one", manifest.digest).into())
-    }
-
-    pub(crate) async fn only_layer_as_json(&self, manifest: &Manifest) -> Result<Value> {
-        read_json(&format!("the layer of referrer {}", manifest.digest), &self.only_layer(manifest).await?.data)
     }
 
     async fn manifest(&self, identifier: &str) -> Result<Manifest> {

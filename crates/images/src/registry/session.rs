@@ -100,7 +100,9 @@ impl Repository<'_> {
     }
 
     /// Tries TLS, and then plain HTTP where that is allowed.
-    async fn reach(&self, request: Request) -> Result<Reply> {
+    async fn reach(&self, mut request: Request) -> Result<Reply> {
+        // Behind a proxy, a registry may give its own address with the wrong scheme. Web schemes always convert.
+        let _ = request.url.set_scheme("https");
         let (web, plain) = (&self.registries.web, &self.registries.plain);
         let mut fallback = request.clone();
         if !self.may_be_plain()? || fallback.url.set_scheme("http").is_err() {
