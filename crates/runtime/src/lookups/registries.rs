@@ -112,8 +112,9 @@ impl RegistrySource {
     }
 
     fn with(blocked: &Blocked, settings: Settings, usual: Access, namespace: &str) -> Self {
-        let outbound = Outbound::new(blocked.for_registries(), Allowed::default(), usize::MAX);
-        let images = Images::new(Arc::new(outbound), settings);
+        let client = |blocked| Outbound::new(blocked, Allowed::default(), usize::MAX);
+        let way_out = WayOut { usual: client(blocked.for_registries()), identity: client(blocked.for_own_identity()) };
+        let images = Images::new(Arc::new(way_out), settings);
         RegistrySource {
             images,
             usual,
@@ -186,13 +187,19 @@ impl RegistrySource {
     }
 }
 
-impl Transport for Outbound {
+struct WayOut {
+    usual: Outbound,
+    identity: Outbound,
+}
+
+impl Transport for WayOut {
     fn send(
         &self,
         request: http::Request<Bytes>,
         limits: Limits,
     ) -> BoxFuture<'_, Result<http::Response<Bytes>, String>> {
-        let sending = self.send_once(request, limits.max_bytes, limits.insecure);
+        let client = if limits.own_identity { &self.identity } else { &self.usual };
+        let sending = client.send_once(request, limits.max_bytes, limits.insecure);
         sending.map(|reply| reply.map_err(|error| Causes(&error).to_string())).boxed()
     }
 }

@@ -30,6 +30,11 @@ impl Blocked {
         list
     }
 
+    /// The default list keeps policies from the node's metadata service, where the process finds its cloud identity.
+    pub(crate) fn for_own_identity(&self) -> Self {
+        if Self::DEFAULT.parse().as_ref() == Ok(self) { Self::default() } else { self.clone() }
+    }
+
     pub(super) fn check_name(&self, url: &Url) -> Result<(), OutboundError> {
         let host = url.host_str().unwrap_or_default();
         if self.names.contains(&normal_name(host)) {
