@@ -15,6 +15,7 @@ mod monitoring;
 mod pod_security;
 mod preview;
 mod reports;
+mod signatures;
 mod synchronization;
 mod viewer;
 

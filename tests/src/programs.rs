@@ -13,6 +13,8 @@ use crate::Sandbox;
 
 const PACKAGES: &[&str] =
     &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=4.2.0"];
+/// Only the tests of signatures need it, so it is installed apart.
+const COSIGN: &[&str] = &["cosign=3.0.4"];
 
 pub const CONTROLLERS: &[&str] = &["ephor-admission", "ephor-background", "ephor-cleanup", "ephor-reports"];
 
@@ -81,7 +83,8 @@ pub fn find_program(sandbox: &Sandbox, name: &str) -> Result<PathBuf> {
     if let Some(path) = search("KUBEBUILDER_ASSETS", name).or_else(|| search("PATH", name)) {
         return Ok(path);
     }
-    let prefix = install(sandbox).with_context(|| format!("{name} is neither in KUBEBUILDER_ASSETS nor on PATH"))?;
+    let prefix = if name == "cosign" { install(sandbox, name, COSIGN) } else { install(sandbox, "tools", PACKAGES) };
+    let prefix = prefix.with_context(|| format!("{name} is neither in KUBEBUILDER_ASSETS nor on PATH"))?;
     Ok(prefix.join("bin").join(name))
 }
 
@@ -95,7 +98,7 @@ fn search(variable: &str, name: &str) -> Option<PathBuf> {
     std::path::absolute(found?).ok()
 }
 
-fn install(sandbox: &Sandbox) -> Result<PathBuf> {
+fn install(sandbox: &Sandbox, folder: &str, packages: &[&str]) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache =
         cache.or_else(|| Some(env::home_dir()?.join(".cache"))).context("there is no home folder")?.join("ephor");
@@ -104,7 +107,7 @@ fn install(sandbox: &Sandbox) -> Result<PathBuf> {
     lock.lock()?;
 
     // The receipt is written last, so an install that was interrupted is done again.
-    let (prefix, pins) = (cache.join("tools"), PACKAGES.join(" "));
+    let (prefix, pins) = (cache.join(folder), packages.join(" "));
     let receipt = prefix.join("pins");
     if fs::read_to_string(&receipt).is_ok_and(|installed| installed == pins) {
         return Ok(prefix);
@@ -112,7 +115,7 @@ fn install(sandbox: &Sandbox) -> Result<PathBuf> {
     let Some(micromamba) = search("PATH", "micromamba") else {
         bail!(
             "micromamba, which would install it, is not on PATH either. Install micromamba \
-             (https://mamba.readthedocs.io), or provide etcd, kube-apiserver, kube-controller-manager and helm"
+             (https://mamba.readthedocs.io), or provide etcd, kube-apiserver, kube-controller-manager, helm and cosign"
         );
     };
     eprintln!("Installing {pins} from conda-forge in {}", prefix.display());
@@ -121,7 +124,7 @@ fn install(sandbox: &Sandbox) -> Result<PathBuf> {
     }
     let mut create = Command::new(micromamba);
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"]);
-    sandbox.output(create.arg(&prefix).args(PACKAGES))?;
+    sandbox.output(create.arg(&prefix).args(packages))?;
     fs::write(receipt, pins)?;
     Ok(prefix)
 }
