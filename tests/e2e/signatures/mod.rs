@@ -2,6 +2,7 @@
 
 mod cosign;
 mod http;
+mod manifests;
 mod notary;
 mod pki;
 mod registries;

@@ -60,6 +60,14 @@ impl Registry {
         self.put(repository, Some("v1"), json!({"config": self.upload(repository, &config)?, "layers": []}))
     }
 
+    /// An artifact that is one layer.
+    pub(super) fn push_layer(&self, repository: &str, layer: &Layer) -> Result<Image> {
+        let config = Layer(json!({"mediaType": "application/vnd.oci.image.config.v1+json"}), "{}".into());
+        let manifest =
+            json!({"config": self.upload(repository, &config)?, "layers": [self.upload(repository, layer)?]});
+        self.put(repository, Some("v1"), manifest)
+    }
+
     pub(super) fn tagged(&self, image: &Image) -> String {
         format!("{}/{}:v1", self.address, image.repository)
     }
