@@ -266,7 +266,11 @@ impl ClassicRule {
         let created = scene.request.with_object(arena, old).with_old_object(arena, Json::Null);
         let created = &*arena.alloc(created.with_operation(arena, Operation::Create));
         let review = Json::Object(Object::EMPTY);
-        let anonymous = Request { review, subresource: "", given: Given::default(), ..*created };
+        // Whoever made the old object is taken to be someone that no filter names. With no requester at all, as in a
+        // scan, a filter on users would hold, and a rule against one user would forgive that user's every update.
+        let stranger = Json::object(arena, [("username", Json::Str("kyverno:kyverno-invalid-controller"))]);
+        let given = Given { requester: Json::object(arena, [("userInfo", stranger)]), ..Given::default() };
+        let anonymous = Request { review, subresource: "", given, ..*created };
         scope.trace().elsewhere(|| {
             if old.is_null() || Halt::split(matcher.matches(Scene { request: &anonymous, ..scene }))? != Ok(true) {
                 return Ok(false);

@@ -49,6 +49,15 @@ fn an_update_is_forgiven_a_violation_that_the_object_already_had() {
 }
 
 #[test]
+fn a_rule_against_some_users_forgives_them_nothing() {
+    for subject in ["{kind: User, name: ann}", "{kind: Group, name: devs}"] {
+        let policy = enforced("validate: {deny: {}}").replace("[Pod]}", &format!("[Pod]}}, subjects: [{subject}]"));
+        assert!(policy.contains(subject));
+        expect(&World::new([&policy]).review(&update(POD, POD)), "fail r denies: *", &policy);
+    }
+}
+
+#[test]
 fn the_old_object_is_judged_as_a_create_whatever_operation_is_given() {
     let condition = "{key: '{{ request.operation }}', operator: Equals, value: UPDATE}";
     let world = World::new([enforced(&format!("validate: {{deny: {{conditions: [{condition}]}}}}"))]);
