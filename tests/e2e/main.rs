@@ -4,6 +4,7 @@
 
 mod admission;
 mod annotations;
+mod cel;
 mod chart;
 mod cleanup;
 mod cli;
