@@ -129,7 +129,8 @@ impl Scope {
             }
         }
         arguments.extend((!labels.is_empty()).then(|| cel::object(labels)));
-        let list = name("resource").method("List", arguments);
+        // Kyverno gives `items` the type `any`, over which no macro may loop.
+        let list = call("dyn", [name("resource").method("List", arguments)]);
         Ok(Value::sure(list, Field::record([("items", Field::holding(Kind::List, field))])))
     }
 

@@ -146,7 +146,7 @@ fn each(scope: &Scope, entry: Json<'_>, message: &str, outer: &Value) -> Result<
         own => own,
     };
     // Whether an old object is forgiven depends on which comes first, an error or a violation.
-    let defined = if scope.is_past && ok.defined != TRUE {
+    let defined = if (scope.is_past || scope.survey().style == Style::Exact) && ok.defined != TRUE {
         let stops = not(and([ok.defined.clone(), ok.holds.clone()]));
         let first = cel::map(list.get.clone(), &variable, stops, ok.defined).maybe(Expr::Number(0.0));
         first.method("orValue", [TRUE]).equals(TRUE)
