@@ -22,6 +22,10 @@ pub(super) fn translate(scope: &Scope, rule: Json<'_>, body: &mut Body) -> Resul
         return Ok(());
     }
     let entries = Some(items(source, "foreach")).filter(|entries| !entries.is_empty());
+    // Kyverno 1.17 works a variable out anew after each mutation, and 1.19 keeps its first value.
+    if items(source, "foreach").len() > 1 && (given(rule, "context").is_some() || body.guard.holds != TRUE) {
+        return refuse("several loops that share a variable have no translation");
+    }
     for (stage, &entry) in entries.unwrap_or(&[source]).iter().enumerate() {
         let mut scope = scope.clone();
         scope.stage = stage;
@@ -34,6 +38,10 @@ pub(super) fn translate(scope: &Scope, rule: Json<'_>, body: &mut Body) -> Resul
             patch if patch == EMPTY_LIST => return refuse("the patch changes nothing"),
             patch => add(body, "JSONPatch", "jsonPatch", patch),
         }
+    }
+    // Only the parts of `images` are bound like this.
+    if body.draft.variables(body.used.iter()).iter().any(|variable| variable.1.mentions("cel.bind")) {
+        return refuse("in a MutatingPolicy, Kyverno 1.17 cannot evaluate the translation of `images`");
     }
     Ok(())
 }
