@@ -2,8 +2,8 @@
 "use strict";
 
 const root = document.documentElement;
-root.classList.add("has-script");
 root.dataset.theme = localStorage.getItem("ephor-theme") ?? "";
+root.classList.add("has-script");
 
 function switchTheme() {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;

@@ -62,6 +62,7 @@ pub(crate) struct Proxy {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct ReportFilter {
+    pub(crate) sources: Names,
     pub(crate) namespaces: Names,
     pub(crate) disable_cluster_reports: bool,
 }
@@ -72,7 +73,7 @@ pub(crate) struct SourceFilter {
     pub(crate) selector: SourceSelector,
     pub(crate) kinds: Names,
     pub(crate) namespaces: Names,
-    /// As `<apiVersion>/<kind>`.
+    /// As `<plural>.<apiVersion>`.
     pub(crate) resources: Names,
     pub(crate) disable_cluster_reports: bool,
     pub(crate) uncontrolled_only: bool,
@@ -150,12 +151,14 @@ impl Config {
     /// Whether a filter keeps some of the engine's results out of the index altogether.
     pub(crate) fn drops_results(&self) -> bool {
         let limits = |names: &Names| !names.include.is_empty() || !names.exclude.is_empty();
+        let sources = || PolicyKind::ALL.into_iter().chain(PolicyKind::NATIVE).map(PolicyKind::report_source);
         let drops = |it: &SourceFilter| {
-            PolicyKind::ALL.iter().chain(&PolicyKind::NATIVE).any(|kind| it.selector.selects(kind.report_source()))
+            sources().any(|source| it.selector.selects(source))
                 && (it.disable_cluster_reports || [&it.kinds, &it.namespaces, &it.resources].into_iter().any(limits))
         };
         self.report_filter.disable_cluster_reports
             || limits(&self.report_filter.namespaces)
+            || sources().any(|source| !self.report_filter.sources.allows(source))
             || self.source_filters.iter().any(drops)
     }
 

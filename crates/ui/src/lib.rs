@@ -3,7 +3,6 @@
 //!
 //! It changes nothing in the cluster, but for the Lease of several replicas. Every answer is made from a view of the
 //! index, which holds only what the caller may see.
-#![allow(dead_code)]
 
 mod config;
 mod export;

@@ -197,7 +197,9 @@ impl Feed {
 impl Health {
     /// The resources whose first list is not complete.
     pub(crate) fn awaited(&self) -> Vec<&'static str> {
-        self.0.lock().iter().filter(|state| !state.listed).map(|state| state.feed.plural).collect()
+        let mut awaited: Vec<_> = self.0.lock().iter().filter(|it| !it.listed).map(|it| it.feed.plural).collect();
+        awaited.dedup();
+        awaited
     }
 
     /// For each topic with a broken watch, one of them: its resource and why it fails.

@@ -88,14 +88,11 @@ impl Sheet {
     }
 
     pub(crate) fn of_results(title: &str, selection: &Selection<'_>) -> Self {
-        let mut hits = Vec::with_capacity(selection.len());
-        hits.extend(selection.hits().cloned());
-        Self::of_hits(title, hits)
+        Self::of_hits(title, selection.counts(), selection.snapshot())
     }
 
-    pub(crate) fn of_hits(title: &str, hits: Vec<Hit>) -> Self {
-        let counts = Some(hits.iter().map(|hit| hit.facet().status).collect());
-        Sheet { counts, ..Sheet::new(title, RESULT_COLUMNS, hits.into_iter().map(|hit| result_row(&hit))) }
+    pub(crate) fn of_hits(title: &str, counts: Counts, hits: impl Iterator<Item = Hit> + Send + 'static) -> Self {
+        Sheet { counts: Some(counts), ..Sheet::new(title, RESULT_COLUMNS, hits.map(|hit| result_row(&hit))) }
     }
 
     pub(crate) fn download(self, format: Format) -> Reply {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use ephor_json::Json;
 use ephor_policy::PolicyKind;
+use ephor_policy::annotations::{EXPIRES, PAUSED};
 use serde_json::{Value, json};
 
 use super::model::Severity;
@@ -36,6 +37,7 @@ pub(crate) struct Policy {
     pub(crate) mode: Option<Mode>,
     /// Scans judge the resources that exist. Without them, it has results only for recent requests.
     pub(crate) is_scanned: bool,
+    pub(crate) is_paused: bool,
     pub(super) definition: String,
 }
 
@@ -133,7 +135,9 @@ impl Policy {
             },
             is_scanned: !is_off(&["spec", "background"])
                 && !is_off(&["spec", "evaluation", "background", "enabled"])
-                && !is_labelled("reports.kyverno.io/disabled"),
+                && !is_labelled("reports.kyverno.io/disabled")
+                && (!PolicyKind::NATIVE.contains(&kind) || is_labelled("reports.kyverno.io/enabled")),
+            is_paused: object.text_at(&["metadata", "annotations", PAUSED]) == "true",
             definition: definition(object),
         }
     }
@@ -189,12 +193,13 @@ impl Exception {
             policy: entry.text_at(&["name"]).into(),
             rules: Vec::new(),
         });
+        let ends = [&["spec", "expiresAt"][..], &["metadata", "annotations", EXPIRES]];
         Exception {
             key: key(object),
             namespace: namespace.into(),
             api_version: object.text_at(&["apiVersion"]).into(),
             policies: classic.chain(cel).collect(),
-            expires: seconds(object.text_at(&["spec", "expiresAt"])),
+            expires: ends.into_iter().filter_map(|path| seconds(object.text_at(path))).min(),
             definition: definition(object),
         }
     }

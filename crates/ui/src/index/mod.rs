@@ -8,6 +8,7 @@ mod filter;
 mod model;
 mod pool;
 mod read;
+mod selection;
 mod shelves;
 #[cfg(test)]
 mod tests;
@@ -20,21 +21,17 @@ use ephor_json::Json;
 
 pub(crate) use self::blocked::Blocked;
 use self::catalog::Catalog;
-#[allow(unused_imports)]
 pub(crate) use self::catalog::{BINDING, Exception, Mode, Policy, is_same_exception, kind_behind};
-#[allow(unused_imports)]
 pub(crate) use self::filter::Filter;
 use self::model::Stored;
-#[allow(unused_imports)]
-pub(crate) use self::model::{Counts, Facet, Finding, Hit, Owner, Report, Resource, Severity, Status, Subject, Text};
+pub(crate) use self::model::{Counts, Facet, Hit, Owner, Report, Resource, Severity, Status, Subject, Text};
 use self::pool::Pool;
 pub(crate) use self::read::Screen;
 use self::read::{Reader, Share, list};
-#[allow(unused_imports)]
+pub(crate) use self::selection::{Selection, items_from};
 pub(crate) use self::shelves::Offender;
 use self::shelves::Shelves;
-#[allow(unused_imports)]
-pub(crate) use self::view::{Scope, Selection, View, items_from};
+pub(crate) use self::view::{Scope, View};
 
 /// A Pod's chain of controllers has two links. The bound ends a cycle.
 const LONGEST_CHAIN: usize = 4;

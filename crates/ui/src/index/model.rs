@@ -53,7 +53,7 @@ pub(crate) struct Facet {
 pub(crate) struct Finding {
     pub(crate) facet: Arc<Facet>,
     pub(crate) message: Box<str>,
-    pub(crate) properties: Box<[(Text, Text)]>,
+    pub(crate) properties: Arc<[(Text, Text)]>,
     pub(crate) scored: bool,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ephor_json::Json;
+use kube::api::{ApiResource, GroupVersionKind};
 
 use super::model::{Facet, Finding, Report, Resource, Severity, Status, Text};
 use super::pool::Pool;
@@ -19,7 +20,7 @@ pub(crate) struct Screen {
 #[derive(Default)]
 pub(super) struct Reader {
     pub(super) texts: Pool<str>,
-    labels: Pool<[(Text, Text)]>,
+    pairs: Pool<[(Text, Text)]>,
     facets: Pool<Facet>,
     findings: Pool<Finding>,
 }
@@ -71,8 +72,7 @@ impl Reader {
     }
 
     pub(super) fn labels(&mut self, object: Json<'_>) -> Arc<[(Text, Text)]> {
-        let labels = self.pairs(object.at(&["metadata", "labels"]));
-        self.labels.share(labels)
+        self.pairs(object.at(&["metadata", "labels"]))
     }
 
     fn resource(&mut self, reference: Json<'_>, report: &Report) -> Resource {
@@ -115,16 +115,19 @@ impl Reader {
         self.findings.share(finding)
     }
 
-    fn pairs(&mut self, map: Option<Json<'_>>) -> Box<[(Text, Text)]> {
+    fn pairs(&mut self, map: Option<Json<'_>>) -> Arc<[(Text, Text)]> {
         let pairs = map.and_then(Json::as_object).unwrap_or_default().iter();
-        pairs.map(|(key, value)| (self.texts.share(key), self.texts.share(value.as_str().unwrap_or("")))).collect()
+        let pairs = pairs.map(|(key, value)| (self.texts.share(key), self.texts.share(value.as_str().unwrap_or(""))));
+        self.pairs.share(pairs.collect::<Vec<_>>())
     }
 }
 
 /// The property has only an exception's name, but the message usually has its namespace too.
 fn exception_key<'a>(name: &'a str, message: &'a str) -> &'a str {
     let is_key = |word: &&str| word.split_once('/').is_some_and(|(_, rest)| rest == name);
-    message.split([' ', ',']).find(is_key).unwrap_or(name)
+    // Kyverno's wording varies, and in one case no space follows `exceptions`.
+    let keys = message.split_once("policy exception").map_or("", |(_, rest)| rest.strip_prefix('s').unwrap_or(rest));
+    keys.split([' ', ',']).find(is_key).unwrap_or(name)
 }
 
 pub(super) fn list<'a>(object: Json<'a>, path: &[&str]) -> &'a [Json<'a>] {
@@ -146,6 +149,7 @@ impl Screen {
 
     fn admits_report(&self, report: &Report) -> bool {
         self.admits_namespace(&report.namespace)
+            && self.reports.sources.allows(&report.source)
             && self.for_source(&report.source).all(|filter| match &*report.namespace {
                 "" => !filter.disable_cluster_reports,
                 namespace => filter.namespaces.allows(namespace),
@@ -153,7 +157,10 @@ impl Screen {
     }
 
     fn admits_resource(&self, report: &Report, Resource { api_version, kind, .. }: &Resource) -> bool {
-        let admits = |it: &SourceFilter| it.kinds.allows(kind) && it.resources.allows(&format!("{api_version}/{kind}"));
+        // A report does not tell the plural, so it is formed by the usual rules.
+        let plural = || ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
+        let admits =
+            |it: &SourceFilter| it.kinds.allows(kind) && it.resources.allows(&format!("{}.{api_version}", plural()));
         kind.is_empty() || self.for_source(&report.source).all(admits)
     }
 

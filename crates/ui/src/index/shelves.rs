@@ -13,7 +13,8 @@ const MOST_WORDS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Shelves {
-    pub(super) by_facet: BTreeMap<Arc<Facet>, Vec<Hit>>,
+    /// A download shares these lists. One is copied only if it changes meanwhile.
+    pub(super) by_facet: BTreeMap<Arc<Facet>, Arc<Vec<Hit>>>,
     pub(super) by_namespace: BTreeMap<Text, Namespace>,
     /// By source and policy: the problems of each workload, also those that `uncontrolledOnly` hides.
     pub(super) offenders: BTreeMap<(Text, Text), Vec<Offender>>,
@@ -51,7 +52,7 @@ impl Shelves {
                 }
             }
             if hit.is_shown() {
-                let hits = self.by_facet.entry(Arc::clone(&hit.finding().facet)).or_default();
+                let hits = Arc::make_mut(self.by_facet.entry(Arc::clone(&hit.finding().facet)).or_default());
                 let place = hits.partition_point(|other| by_name(other.subject(), subject).is_le());
                 insert(hits, place, hit);
             }
@@ -70,7 +71,7 @@ impl Shelves {
             if hit.facet().status.is_problem() {
                 self.remove_offences(&policy_of(&hit), subject);
             }
-            if let Some(hits) = self.by_facet.get_mut(hit.facet()) {
+            if let Some(hits) = self.by_facet.get_mut(hit.facet()).map(Arc::make_mut) {
                 hits.drain(equal_range(hits, |other| by_name(other.subject(), subject)));
                 if hits.is_empty() {
                     self.by_facet.remove(hit.facet());
@@ -126,7 +127,7 @@ pub(super) fn equal_range<T>(sorted: &[T], order: impl Fn(&T) -> Ordering) -> Ra
 /// Doubling would leave up to half of the largest lists unused.
 fn insert<T>(list: &mut Vec<T>, place: usize, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(list.len() / 4 + 1);
+        list.reserve_exact(list.len() / 8 + 1);
     }
     list.insert(place, item);
 }

@@ -97,6 +97,17 @@ fn only_a_problem_that_the_report_did_not_hold_is_fresh() {
 }
 
 #[test]
+fn a_snapshot_stays_as_it_was_while_the_index_changes() {
+    let report =
+        |name| format!("{{kind: Report, metadata: {{name: r}}, scope: {{name: {name}}}, results: [{{result: fail}}]}}");
+    let app = app("", &report("old"));
+    let snapshot = app.index.read().view(&Scope::Everything).select(&Filter::default()).snapshot();
+    put(&app, &report("new"));
+    assert_eq!(lines(snapshot.collect::<Vec<_>>().iter()), ["fail  /old"]);
+    assert_eq!(selected(&app, &Filter::default()), ["fail  /new"]);
+}
+
+#[test]
 fn a_second_list_removes_what_it_does_not_bring() {
     let report = |kind, name| {
         format!(
@@ -129,8 +140,9 @@ fn the_configured_filters_keep_reports_out() {
     for (config, expected) in [
         ("reportFilter: {namespaces: {exclude: [kube-*]}, disableClusterReports: true}", 3),
         ("reportFilter: {namespaces: {include: [kube-*], exclude: [kube-*]}}", 2),
+        ("reportFilter: {sources: {include: [t]}}", 1),
         ("sourceFilters: [{selector: {source: S}, kinds: {exclude: [Secret]}}]", 4),
-        ("sourceFilters: [{selector: {sources: [s, t]}, resources: {include: [v1/Pod]}}]", 2),
+        ("sourceFilters: [{selector: {sources: [s, t]}, resources: {include: [pods.v1]}}]", 2),
         ("sourceFilters: [{selector: {source: t}, namespaces: {exclude: [a]}, disableClusterReports: true}]", 4),
     ] {
         let app = app(config, &reports);

@@ -1,12 +1,12 @@
 //! The index as one person may see it.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::model::{Counts, Facet, Hit, Report, Subject, Text};
 use super::shelves::{Offender, by_name, equal_range};
-use super::{Blocked, Exception, Filter, Index, Policy};
+use super::{Blocked, Exception, Filter, Index, Policy, Selection};
 
 /// The namespaces that a person may see. The empty name stands for cluster reports.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,14 +19,6 @@ pub(crate) enum Scope {
 pub(crate) struct View<'a> {
     index: &'a Index,
     scope: &'a Scope,
-}
-
-/// Results in order: the worst status first, then by severity, policy, rule, kind, namespace and name.
-#[derive(Default)]
-pub(crate) struct Selection<'a> {
-    runs: Vec<(&'a Facet, Cow<'a, [Hit]>)>,
-    /// A search found more resources than its limit.
-    pub(crate) is_cut: bool,
 }
 
 impl Scope {
@@ -58,17 +50,18 @@ impl<'a> View<'a> {
         let places = self.places(filter);
         for (facet, hits) in self.index.shelves.by_facet.iter().filter(|(facet, _)| filter.admits_facet(facet)) {
             if filter.resource_id.is_some() || !facet.mentions(&search) {
-                selection.runs.extend(by_resource.remove(facet).map(|hits| (&**facet, Cow::Owned(hits))));
+                selection.add_own(facet, by_resource.remove(facet).unwrap_or_default());
                 continue;
             }
-            for run in places.slices(hits, |hit| hit.namespace()) {
-                let admitted = || run.iter().filter(|hit| filter.admits_result(hit)).cloned().collect();
-                selection
-                    .runs
-                    .push((&**facet, if filter.tests_each_result() { admitted() } else { Cow::Borrowed(run) }));
+            for range in places.ranges(hits, |hit| hit.namespace()) {
+                if filter.tests_each_result() {
+                    let run = hits.get(range).into_iter().flatten();
+                    selection.add_own(facet, run.filter(|hit| filter.admits_result(hit)).cloned().collect());
+                } else {
+                    selection.add(facet, hits, range);
+                }
             }
         }
-        selection.runs.retain(|(_, run)| !run.is_empty());
         selection
     }
 
@@ -147,7 +140,8 @@ impl<'a> View<'a> {
     /// The workloads that a policy finds problems with, by namespace and name, in slices.
     pub(crate) fn offenders(self, source: &str, policy: &str, filter: &Filter) -> Vec<&'a [Offender]> {
         let all = self.index.shelves.offenders.get(&(source.into(), policy.into())).map_or(&[][..], Vec::as_slice);
-        self.places(filter).slices(all, |offender| offender.first.namespace())
+        let ranges = self.places(filter).ranges(all, |offender| offender.first.namespace());
+        ranges.into_iter().filter_map(|range| all.get(range)).collect()
     }
 
     pub(crate) fn policies(self) -> impl Iterator<Item = &'a Policy> {
@@ -187,65 +181,13 @@ enum Places<'a> {
 }
 
 impl Places<'_> {
-    fn slices<'i, T>(&self, sorted: &'i [T], namespace: impl Fn(&T) -> &str) -> Vec<&'i [T]> {
+    fn ranges<T>(&self, sorted: &[T], namespace: impl Fn(&T) -> &str) -> Vec<Range<usize>> {
         let range = |name: &str| equal_range(sorted, |item| namespace(item).cmp(name));
+        let from = |start| std::iter::once(start..sorted.len()).collect();
         match self {
-            Places::All => vec![sorted],
-            Places::Namespaces => sorted.get(range("").end..).into_iter().collect(),
-            Places::These(names) => names.iter().filter_map(|name| sorted.get(range(name))).collect(),
+            Places::All => from(0),
+            Places::Namespaces => from(range("").end),
+            Places::These(names) => names.iter().map(|name| range(name)).collect(),
         }
     }
-}
-
-impl<'a> Selection<'a> {
-    pub(crate) fn len(&self) -> usize {
-        self.runs.iter().map(|(_, run)| run.len()).sum()
-    }
-
-    /// A facet may have several runs, and no run is empty.
-    pub(crate) fn runs(&self) -> impl Iterator<Item = (&'a Facet, &[Hit])> {
-        self.runs.iter().map(|(facet, run)| (*facet, &**run))
-    }
-
-    pub(crate) fn hits(&self) -> impl Iterator<Item = &Hit> {
-        self.hits_from(0)
-    }
-
-    pub(crate) fn hits_from(&self, offset: usize) -> impl Iterator<Item = &Hit> {
-        items_from(self.runs().map(|(_, run)| run), offset)
-    }
-
-    pub(crate) fn counts(&self) -> Counts {
-        self.count_by(|_| ()).into_values().next().unwrap_or_default()
-    }
-
-    pub(crate) fn count_by<K: Ord>(&self, key: impl Fn(&'a Facet) -> K) -> BTreeMap<K, Counts> {
-        let mut groups = BTreeMap::<K, Counts>::new();
-        self.runs().for_each(|(facet, run)| groups.entry(key(facet)).or_default().add(facet.status, run.len()));
-        groups
-    }
-
-    pub(crate) fn by_namespace(&self) -> BTreeMap<&str, Counts> {
-        let mut groups = BTreeMap::<&str, Counts>::new();
-        for (facet, mut run) in self.runs() {
-            while let Some(first) = run.first() {
-                let (same, rest) = run.split_at(run.partition_point(|hit| hit.namespace() == first.namespace()));
-                groups.entry(first.namespace()).or_default().add(facet.status, same.len());
-                run = rest;
-            }
-        }
-        groups
-    }
-}
-
-/// The items of several slices, without a visit to those before `offset`.
-pub(crate) fn items_from<'a, T: 'a>(
-    slices: impl Iterator<Item = &'a [T]>,
-    mut offset: usize,
-) -> impl Iterator<Item = &'a T> {
-    slices.flat_map(move |slice| {
-        let (skipped, rest) = slice.split_at(offset.min(slice.len()));
-        offset -= skipped.len();
-        rest
-    })
 }

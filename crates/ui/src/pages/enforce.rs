@@ -42,7 +42,7 @@ impl<'a> Candidate<'a> {
     pub(super) fn of(page: Page<'_>, policy: &'a Policy, counts: Counts) -> Option<Self> {
         policy.mode.filter(|mode| *mode != Mode::Enforce)?;
         let outlook = match total(&page.view.offenders(policy.source(), &policy.key, &Filter::default())) {
-            0 if !policy.is_scanned => Outlook::NotScanned,
+            0 if !policy.is_scanned || policy.is_paused => Outlook::NotScanned,
             0 if counts.total() == 0 => Outlook::NoResults,
             0 => Outlook::Ready,
             workloads => Outlook::Blocks(workloads),
@@ -144,7 +144,7 @@ pub(super) fn one(page: Page<'_>) -> Reply {
     if let Some(file) = page.export(|| sheet(&title, &offenders)) {
         return file;
     }
-    let summary = html! { (candidate.verdict()) " " a href=(page.policy_link(source, name)) { "About this policy" } };
+    let summary = html! { (candidate.verdict()) " · " a href=(page.policy_link(source, name)) { "About this policy" } };
     let content = html! {
         (page.trail("/enforce", TITLE))
         (page.heading(&title, summary))
@@ -152,7 +152,7 @@ pub(super) fn one(page: Page<'_>) -> Reply {
         @match candidate.outlook {
             Outlook::Ready => { .card { (parts::empty("pass", "Nothing that exists would be blocked", how_to_enforce(candidate.policy))) } }
             Outlook::NotScanned => { .card { (parts::empty("warn", "Existing resources are not scanned", html! {
-                "Background scans or reports are off for this policy, so it is not known what it would block."
+                "It is paused, or its background scans or reports are off, so it is not known what it would block."
             })) } }
             Outlook::NoResults => { .card { (parts::empty("clock", "It has no results", html! {
                 "It matches no resource, or its first scan has not ended."
@@ -160,7 +160,7 @@ pub(super) fn one(page: Page<'_>) -> Reply {
             Outlook::Blocks(_) => {
                 p.prose {
                     "What runs keeps running, but these could not be created again, and a controller could not replace "
-                    "their Pods. Mend or exempt each, and then: " (how_to_enforce(candidate.policy))
+                    "their Pods. Mend or exempt each first. " (how_to_enforce(candidate.policy))
                 }
                 form.filters action=(page.link(page.path, &[])) {
                     @for (key, value) in [("source", source), ("policy", name)] { input type="hidden" name=(key) value=(value); }
@@ -189,10 +189,11 @@ pub(super) fn one(page: Page<'_>) -> Reply {
 
 fn how_to_enforce(policy: &Policy) -> Markup {
     html! {
+        "To enforce it, set "
         @if policy.kind.is_classic() {
-            "Set " code { "failureAction: Enforce" } " in its rules."
+            code { "failureAction: Enforce" } " in its rules."
         } @else {
-            "Set " code { "validationActions: [Deny]" }
+            code { "validationActions: [Deny]" }
             @if policy.kind == ephor_policy::PolicyKind::ValidatingAdmissionPolicy { " in its bindings" } "."
         }
     }

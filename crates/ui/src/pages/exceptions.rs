@@ -48,7 +48,7 @@ pub(super) fn show(page: Page<'_>) -> Reply {
         return file;
     }
     let unused = rows.iter().filter(|row| row.runs.is_empty()).count();
-    let summary = html! { (amount(rows.len(), "exception")) @if unused > 0 { ", " (parts::number(unused)) " of which no result names" } };
+    let summary = html! { (amount(rows.len(), "exception")) @if unused > 0 { ", " (parts::number(unused)) " not named by any result" } };
     let content = html! {
         (page.heading("Exceptions", summary))
         (page.search_form("Exception or policy", &[], html! {}))

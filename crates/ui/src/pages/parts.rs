@@ -120,9 +120,9 @@ pub(super) fn number(count: usize) -> String {
 
 /// `1 policy`, `2,000 policies`.
 pub(super) fn amount(count: usize, noun: &str) -> String {
-    match noun.strip_suffix('y') {
+    match noun.strip_suffix("cy") {
         _ if count == 1 => format!("1 {noun}"),
-        Some(stem) => format!("{} {stem}ies", number(count)),
+        Some(stem) => format!("{} {stem}cies", number(count)),
         None => format!("{} {noun}s", number(count)),
     }
 }

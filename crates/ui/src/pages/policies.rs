@@ -48,6 +48,10 @@ impl Row<'_> {
         self.policy?.mode
     }
 
+    fn mode_tags(&self) -> Markup {
+        html! { (parts::mode(self.mode())) @if self.policy.is_some_and(|it| it.is_paused) { " " span.tag { "Paused" } } }
+    }
+
     fn mode_name(&self) -> &'static str {
         self.mode().map_or("", parts::mode_name)
     }
@@ -92,7 +96,7 @@ pub(super) fn list(page: Page<'_>) -> Reply {
                             a href=(page.policy_link(row.source, row.name)) { (row.name) }
                             small { (row.source) @if !row.category.is_empty() { " · " (row.category) } }
                         }
-                        td.brief { (parts::mode(row.mode())) }
+                        td.brief { (row.mode_tags()) }
                         td.brief { (parts::severity(row.severity)) }
                         (parts::count_cells(row.counts))
                     } } }
@@ -156,7 +160,7 @@ fn about(page: Page<'_>, row: &Row<'_>) -> Markup {
             header { h2 { "About" } }
             @if let Some(policy) = row.policy.filter(|policy| !policy.description.is_empty()) { p.prose { (policy.description) } }
             (parts::facts(&[
-                ("Mode", parts::mode(row.mode())),
+                ("Mode", row.mode_tags()),
                 ("If enforced", outlook),
                 ("Severity", parts::severity(row.severity)),
                 ("Kind", html! { @if let Some(policy) = row.policy { (policy.kind.name()) } }),

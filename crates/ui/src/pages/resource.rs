@@ -15,7 +15,9 @@ pub(super) fn show(page: Page<'_>) -> Reply {
     };
     let (resource, hits) = (&subject.resource, subject.all_hits().collect::<Vec<_>>());
     let title = results::resource_name(&resource.name);
-    if let Some(file) = page.export(|| Sheet::of_hits(&format!("Results of {} {title}", resource.kind), hits.clone())) {
+    let counts = hits.iter().map(|hit| hit.facet().status).collect();
+    let sheet = || Sheet::of_hits(&format!("Results of {} {title}", resource.kind), counts, hits.clone().into_iter());
+    if let Some(file) = page.export(sheet) {
         return file;
     }
     let summary = html! {
@@ -27,7 +29,7 @@ pub(super) fn show(page: Page<'_>) -> Reply {
     let content = html! {
         a.trail href=(page.namespace_link(&subject.namespace)) { "← " (parts::place(&subject.namespace)) }
         (page.heading(title, summary))
-        (parts::tiles(hits.iter().map(|hit| hit.facet().status).collect(), |_| None))
+        (parts::tiles(counts, |_| None))
         .card.flush {
             table.results {
                 thead { tr {

@@ -22,7 +22,10 @@ pub(super) fn show(page: Page<'_>) -> Reply {
         return file;
     }
     let all = page.view.select(&Filter::default());
-    let summary = html! { (number(selection.len())) " of " (amount(all.len(), "result")) ", the worst first" };
+    let summary = html! {
+        @if selection.len() < all.len() { (number(selection.len())) " of " }
+        (amount(all.len(), "result")) ", the worst first"
+    };
     let content = html! {
         (page.heading("Results", summary))
         @if all.len() == 0 { .card { (overview::no_results()) } } @else { (browser(page, &all, &selection, &[])) }

@@ -161,6 +161,7 @@ fn a_policy_is_ready_only_on_evidence() {
         policy("broken", audit),
         policy("unscanned", "background: false, rules: [{validate: {message: m}}]"),
         policy("mixed", "rules: [{validate: {failureAction: Enforce}}, {validate: {message: m}}]"),
+        policy("resting, annotations: {ephor.dev/paused: 'true'}", audit),
         policy("enforced", "validationFailureAction: enforce, rules: [{validate: {message: m}}]"),
         policy("mutating", "rules: [{mutate: {}, validate: {}}]"),
         "{kind: PolicyReport, metadata: {namespace: a, name: r}, source: kyverno, scope: {kind: Pod, name: p}, results: [
@@ -174,6 +175,7 @@ fn a_policy_is_ready_only_on_evidence() {
             "clean Ready",
             "broken Would block 1 workload",
             "mixed Would block 1 workload",
+            "resting Unknown: not scanned",
             "unscanned Unknown: not scanned",
             "idle Unknown: no results"
         ]
@@ -209,6 +211,32 @@ fn hidden_pods_still_count_against_enforcing_under_their_owner() {
     for line in ["- Deployment\n", "- web\n", "- web-*\n", "- autogen-memory\n", "- memory\n"] {
         assert!(exception.contains(line), "{line}");
     }
+}
+
+#[test]
+fn an_exception_is_credited_with_its_own_results_in_each_of_the_engines_wordings() {
+    let exception = |namespace| {
+        format!(
+            "{{kind: PolicyException, metadata: {{namespace: {namespace}, name: e}}, spec: {{exceptions: [{{policyName: p}}]}}}}\n---\n"
+        )
+    };
+    let results = ["sshop/e", " shop/e", "s bank/other, shop/e", ": shop/e"].map(|end| {
+        let message = format!("rule is skipped due to policy exception{end}");
+        json!({"source": "kyverno", "policy": "p", "result": "skip", "message": message, "properties": {"exceptions": "e"}})
+    });
+    let report = json!({"kind": "Report", "metadata": {"namespace": "a", "name": "r"}, "results": results});
+    let app = app("", &[exception("shop"), exception("bank"), report.to_string()].concat());
+    assert_eq!(rows(&app, "/exceptions?format=json", &["exception", "exemptResults"]), ["bank/e 0", "shop/e 4"]);
+    assert_eq!(rows(&app, "/results?exception=shop/e&format=json", &["status"]).len(), 4);
+}
+
+#[test]
+fn amounts_read_as_english() {
+    let amounts = [(1, "policy"), (0, "Audit policy"), (1_234_567, "day")];
+    assert_eq!(
+        amounts.map(|(count, noun)| super::parts::amount(count, noun)),
+        ["1 policy", "0 Audit policies", "1,234,567 days"]
+    );
 }
 
 #[test]

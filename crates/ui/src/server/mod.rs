@@ -30,7 +30,7 @@ use crate::{App, Error, metrics, pages, rest};
 
 const MOST_CONNECTIONS: usize = 512;
 const MOST_ROUTES_AT_ONCE: usize = 4;
-/// A download holds a handle on each of its results.
+/// A download keeps the results alive that were there when it began.
 const MOST_DOWNLOADS: usize = 4;
 const LARGEST_BODY: usize = 64 << 10;
 /// For a client to send its body, or to take a piece of a download.
