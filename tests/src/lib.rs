@@ -13,6 +13,7 @@
 
 mod audit;
 mod balancer;
+mod browser;
 mod chart;
 mod cluster;
 mod control_plane;
@@ -27,6 +28,7 @@ mod viewer;
 mod wait;
 
 pub use audit::{Audit, Write};
+pub use browser::Browser;
 pub use chart::helm_template;
 pub use cluster::Cluster;
 pub use controller::Controller;

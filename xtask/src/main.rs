@@ -27,7 +27,7 @@ enum Task {
     Test {
         /// Run only the tests whose names contain this
         filter: Option<String>,
-        /// Also run the slow tests, and those that need Prometheus or a registry
+        /// Also run the slow tests, and those that need Prometheus, a registry or a browser
         #[arg(long)]
         all: bool,
     },

@@ -4,14 +4,15 @@ use anyhow::{Context, Result, ensure};
 use ephor_e2e::{Sandbox, cargo, find_program, on_path};
 
 /// What `--all` needs too.
-const EXTRAS: [&str; 7] = ["prometheus", "promtool", "docker-registry", "skopeo", "openssl", "strip", "unshare"];
+const EXTRAS: [&str; 9] =
+    ["prometheus", "promtool", "docker-registry", "skopeo", "openssl", "chromium", "chromedriver", "strip", "unshare"];
 
 pub(crate) fn run(filter: Option<&str>, all: bool) -> Result<()> {
     let missing: Vec<_> = EXTRAS.into_iter().filter(|program| all && on_path(program).is_none()).collect();
     ensure!(
         missing.is_empty(),
-        "--all needs {} on PATH; on Debian, install prometheus, docker-registry, skopeo, openssl, binutils and \
-         util-linux",
+        "--all needs {} on PATH; on Debian, install prometheus, docker-registry, skopeo, openssl, \
+         chromium-driver, binutils and util-linux",
         missing.join(", ")
     );
     // The sandbox ends cargo and the tests if this process is stopped.

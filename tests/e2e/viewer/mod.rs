@@ -1,5 +1,7 @@
 //! The report viewer, installed from its chart.
 
+mod access;
+mod browser;
 mod chart;
 mod interfaces;
 mod notifications;

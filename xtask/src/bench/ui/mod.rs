@@ -16,7 +16,7 @@ const MOST_MEBIBYTES: f64 = 150.0;
 const MOST_GROWTH: f64 = 3.0;
 const ROUNDS: usize = 101;
 /// A debug build on a busy machine needs minutes.
-const LONGEST_START: Duration = Duration::from_mins(20);
+const LONGEST_START: Duration = Duration::from_mins(60);
 
 const PAGES: [&str; 19] = [
     "/",
