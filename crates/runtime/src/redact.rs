@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ephor_json::Json;
 use ephor_lookup::Answers;
-use ephor_policy::{Outcome, Request, Response};
+use ephor_policy::{Outcome, Request, Response, SkipReason};
 
 use crate::certificates::decode;
 
@@ -28,7 +28,7 @@ pub fn without_secret_data<'t>(request: &Request<'_>, text: &'t str) -> Cow<'t, 
 pub(crate) fn mask_secrets_read(answers: &Answers, response: &mut Response<'_>) {
     let mut values = None;
     for result in &mut response.results {
-        let can_quote = matches!(result.outcome, Outcome::Fail | Outcome::Error);
+        let can_quote = matches!(result.outcome, Outcome::Fail | Outcome::Error | Outcome::Skip(SkipReason::DryRun));
         if !can_quote && result.properties.is_empty() {
             continue;
         }

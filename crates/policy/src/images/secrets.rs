@@ -40,6 +40,9 @@ impl<'a> Keyring<'a> {
         };
         let mut providers: Vec<Provider> = credentials.providers.iter().map(provider).collect();
         providers.sort_unstable();
+        if self.is_confined() && credentials.allow_insecure_registry && !providers.is_empty() {
+            return Err("a namespaced policy cannot send the controller's own logins to an insecure registry".into());
+        }
         let secrets = credentials.secrets.iter().map(|name| self.secret(name)).collect::<Result<_, _>>()?;
         Ok(Access { own: true, insecure: credentials.allow_insecure_registry, providers, secrets })
     }

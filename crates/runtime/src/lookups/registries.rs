@@ -151,8 +151,9 @@ impl RegistrySource {
         let Access { insecure, providers, .. } = if access.own { access } else { &self.usual };
         let usual = self.usual.secrets.iter().filter(|_| !access.own);
         let names: Vec<&SecretName> = access.secrets.iter().take(MOST_SECRETS).chain(usual).collect();
-        let providers =
-            if providers.is_empty() && names.is_empty() { vec![Provider::Default] } else { providers.clone() };
+        // A policy that gives up TLS gets no login that it has not named.
+        let falls_back = providers.is_empty() && names.is_empty() && !(access.own && *insecure);
+        let providers = if falls_back { vec![Provider::Default] } else { providers.clone() };
         let mut reads = Vec::new();
         if let Some(cluster) = cluster {
             for name in names {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_json::{Document, Json};
-use ephor_policy::{ActivePolicy, Policy, PolicyKind, PolicySet, Translation};
+use ephor_policy::{ActivePolicy, Mode, Policy, PolicyKind, PolicySet, Translation};
 use ephor_runtime::Causes;
 use ephor_runtime::events::{Event, Reason, Reference};
 use tokio::sync::watch;
@@ -222,7 +222,7 @@ impl Handover {
         let is_needed = |policy: &&Arc<Policy>| match standings.of(policy) {
             Some(Standing::Loading | Standing::ApiServer) => true,
             // The write that failed may go through the next time.
-            Some(Standing::Webhook(_)) if self.failed => true,
+            Some(Standing::Webhook(_)) if self.failed && policy.mode() == Mode::Active => true,
             _ => registered.get(policy).is_none_or(|ready| !ready && self.leader.flags.auto_update_webhooks),
         };
         let all = policies.policies().iter().map(|active| active.policy());
