@@ -26,21 +26,6 @@ fn is_word(text: &str, letter: impl Fn(&u8) -> bool, punctuation: &[u8]) -> bool
         && bytes.iter().all(|byte| letter(byte) || punctuation.contains(byte))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn label_keys() {
-        for key in ["a", "App_1.x", "app.kubernetes.io/name", &"a".repeat(63)] {
-            assert!(is_qualified_name(key), "{key}");
-        }
-        for key in ["", "-a", "a b", "a/", "/a", "a/b/c", "Upper.io/a", "a..io/b", &"a".repeat(64)] {
-            assert!(!is_qualified_name(key), "{key}");
-        }
-    }
-}
-
 /// The group, version, kind and subresource in a classic policy's `apps/v1/Deployment` or `Pod/exec`. With too many
 /// parts, all four are empty.
 pub fn kind_parts(text: &str) -> [&str; 4] {
@@ -69,4 +54,19 @@ fn is_version(text: &str) -> bool {
     };
     let rest = text.strip_prefix('v').and_then(|rest| rest.strip_prefix(digit));
     text == "*" || rest.is_some_and(|rest| rest.is_empty() || stage(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn label_keys() {
+        for key in ["a", "App_1.x", "app.kubernetes.io/name", &"a".repeat(63)] {
+            assert!(is_qualified_name(key), "{key}");
+        }
+        for key in ["", "-a", "a b", "a/", "/a", "a/b/c", "Upper.io/a", "a..io/b", &"a".repeat(64)] {
+            assert!(!is_qualified_name(key), "{key}");
+        }
+    }
 }

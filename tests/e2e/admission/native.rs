@@ -38,7 +38,10 @@ fn a_policy_is_enforced_all_the_way_to_the_api_server_and_back() -> Result<()> {
         let status = wait_for_generated(&objects, "ValidatingPolicy", "require-team", false)?;
         ensure!(text(&status, "/conditionStatus/message").contains("the API server refused it"), "{status}");
         eventually("the webhook alone", || objects.dry_run(UNLABELLED)?.assert_denied_by("require-team"))?;
-        eventually("the removal", || Ok(ensure!(objects.list(NATIVE)?.is_empty(), "it is still there")))
+        eventually("the removal", || {
+            ensure!(objects.list(NATIVE)?.is_empty(), "it is still there");
+            Ok(())
+        })
     };
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -74,19 +77,22 @@ fn a_generated_mutation_is_mended_and_outlasts_the_engine() -> Result<()> {
         .assert_accepted()?;
     eventually("the mending", || {
         let binding = cluster.get("MutatingAdmissionPolicyBinding", "mpol-team-binding")?;
-        Ok(ensure!(text(&binding, "/spec/policyName") == "mpol-team", "it is {binding}"))
+        ensure!(text(&binding, "/spec/policyName") == "mpol-team", "it is {binding}");
+        Ok(())
     })?;
     admission.kill();
     eventually("the label", || {
         let stored = cluster.dry_run(UNLABELLED)?.assert_accepted()?;
-        Ok(ensure!(text(&stored, "/metadata/labels/team") == "none", "it is {stored}"))
+        ensure!(text(&stored, "/metadata/labels/team") == "none", "it is {stored}");
+        Ok(())
     })?;
     // Stories share the cluster, and the next must not meet the mutation.
     cluster.delete("MutatingPolicy", "team")?.assert_accepted()?;
     let _perhaps_collected = cluster.delete("MutatingAdmissionPolicyBinding", "mpol-team-binding")?;
     let _perhaps_collected = cluster.delete("MutatingAdmissionPolicy", "mpol-team")?;
     eventually("no label", || {
-        Ok(ensure!(cluster.dry_run(UNLABELLED)?.assert_accepted()?["metadata"]["labels"].is_null(), "it has one"))
+        ensure!(cluster.dry_run(UNLABELLED)?.assert_accepted()?["metadata"]["labels"].is_null(), "it has one");
+        Ok(())
     })
 }
 
@@ -121,7 +127,8 @@ spec: {policyName: size, validationActions: [Audit], paramRef: {name: limit, par
         eventually(&format!("the report to say {expected:?}"), || {
             let report = tenant.report_on(&subject).unwrap_or_default();
             let found = ["source", "properties/binding", "result"].map(|it| text(&report, &format!("/results/0/{it}")));
-            Ok(ensure!(found == expected, "it is {report}"))
+            ensure!(found == expected, "it is {report}");
+            Ok(())
         })
     };
     reported([NATIVE, "bound", "fail"])?;

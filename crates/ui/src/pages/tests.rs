@@ -56,14 +56,14 @@ fn tenant(namespace: &str, text: &str) -> String {
 fn crawl(app: &App, scope: &Scope) -> BTreeMap<String, String> {
     let (mut pages, mut waiting) = (BTreeMap::new(), vec!["/".to_owned()]);
     while let Some(address) = waiting.pop() {
-        if !pages.contains_key(&address) {
+        if let std::collections::btree_map::Entry::Vacant(place) = pages.entry(address.clone()) {
             let (status, body) = get(app, scope, &address);
             assert_eq!(status, StatusCode::OK, "{address}");
             let links = body.split(" href=\"").filter_map(|rest| rest.split('"').next());
             let links = links.filter(|link| link.starts_with('/') && !link.contains("/assets/"));
             let inside = |link: &str| link.strip_prefix(&app.config.base_path).expect(link).replace("&amp;", "&");
             waiting.extend(links.map(inside));
-            pages.insert(address, body);
+            place.insert(body);
         }
     }
     pages
