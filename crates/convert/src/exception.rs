@@ -14,8 +14,7 @@ use crate::{Refusal, Result, refuse};
 /// One exception for each set of the policy's rules that it exempts alike.
 pub(crate) fn translate(exception: Json<'_>, policy: Json<'_>, rules: &[Translated]) -> Result<Vec<String>> {
     let spec = exception.get("spec").unwrap_or_default();
-    // No rule with `podSecurity` gets this far, and any other ignores that field.
-    only(spec, "background conditions exceptions match podSecurity")?;
+    only(spec, "background conditions exceptions match")?;
     if spec.get("background") == Some(Json::Bool(false))
         && policy.at(&["spec", "background"]) != Some(Json::Bool(false))
     {

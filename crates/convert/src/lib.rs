@@ -31,18 +31,13 @@ pub enum Style {
 }
 
 pub struct Conversion {
-    pub policies: Vec<Converted>,
+    /// As YAML, in the order of the rules that they replace.
+    pub policies: Vec<String>,
     /// The exceptions, as YAML.
     pub exceptions: Vec<String>,
     /// Differences that no check of verdicts can see.
     pub notes: Vec<String>,
     pub sampler: Sampler,
-}
-
-pub struct Converted {
-    /// The position of the rule that it replaces.
-    pub rule: usize,
-    pub yaml: String,
 }
 
 /// Why something has no faithful translation.
@@ -67,7 +62,7 @@ pub fn convert(policy: Json<'_>, exceptions: &[Json<'_>], catalog: &Rc<Catalog>,
         };
         converted_exceptions.extend(exception::translate(exception, policy, &rules).map_err(named)?);
     }
-    let policies = rules.into_iter().enumerate().map(|(rule, own)| Converted { rule, yaml: own.yaml }).collect();
+    let policies = rules.into_iter().map(|rule| rule.yaml).collect();
     Ok(Conversion {
         policies,
         exceptions: converted_exceptions,

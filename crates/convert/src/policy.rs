@@ -64,6 +64,10 @@ fn one(policy: Json<'_>, source: Json<'_>, name: String, survey: &Rc<Survey>) ->
             if is(spec, "emitWarning", true) {
                 survey.note("a MutatingPolicy cannot warn the requester of a change, as emitWarning does");
             }
+            survey.note(
+                "a MutatingPolicy skips what the background controller writes; to mutate that too, set \
+                 spec.evaluation.skipBackgroundRequests to false, which Kyverno 1.17 does not accept",
+            );
             settings.push(("failurePolicy", Yaml::copied(failure_policy)));
             ("MutatingPolicy", "mutations")
         }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::effect::{self, Effect, Finding};
-use super::inputs::{Classic, refusals};
+use super::inputs::{Classic, refusals, switched_on};
 use crate::input::payloads::Form;
 use crate::input::policies::{Family, Loaded};
 use crate::input::resources::Key;
@@ -96,9 +96,9 @@ fn compile(conversion: &Conversion) -> Result<PolicySet> {
         None => Ok(()),
     };
     let (mut policies, mut exceptions) = (Vec::new(), Vec::new());
-    for converted in &conversion.policies {
-        let policy =
-            Policy::compile(yaml::first_document(&converted.yaml)?.root(), &Options::default()).context("no policy")?;
+    for text in &conversion.policies {
+        let active = switched_on(yaml::first_document(text)?.root());
+        let policy = Policy::compile(active.root(), &Options::default()).context("no policy")?;
         accept(policy.problems())?;
         policies.push(Arc::new(policy));
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, ensure};
 use ephor_api::classic::{PolicyExceptionSpec, PolicySpec};
 use ephor_convert::{Catalog, KnownKind};
-use ephor_json::{Document, Json};
+use ephor_json::{Arena, Document, Json};
+use ephor_policy::annotations::{DRY_RUN, PAUSED};
 use ephor_policy::{ActivePolicy, Exception, Options, Policy, PolicyKind, PolicySet, Problem, Schemas};
 
 use super::Flags;
@@ -93,20 +94,31 @@ impl Classic {
         }
     }
 
+    /// For the self-check, so neither paused nor a dry run.
     pub(super) fn compile(&self) -> Result<Arc<ActivePolicy>> {
         check_schema::<PolicySpec>(&self.manifest)?;
         let object = self.manifest.json();
         if object.text_at(&["kind"]) == "Policy" && Key::of(object).namespace.is_empty() {
             return Err(self.manifest.error("metadata.namespace", "a Policy needs one to be checked"));
         }
-        let policy = Policy::compile(object, &Options::default()).context("this is no policy")?;
-        if let Some(problem) = refusals(policy.problems()).next() {
+        let compile = |object: Json<'_>| Policy::compile(object, &Options::default()).context("this is no policy");
+        let (written, policy) = (compile(object)?, compile(switched_on(object).root())?);
+        if let Some(problem) = refusals(written.problems()).chain(refusals(policy.problems())).next() {
             return Err(Error::msg(format!("{}: {problem}", self.manifest.place(&problem.field))));
         }
         let exceptions = self.exceptions.iter().filter_map(|exception| Exception::compile(exception.json()));
         let set = PolicySet::new([Arc::new(policy)], exceptions.map(Arc::new));
         set.policies().first().cloned().context("this is no policy")
     }
+}
+
+/// Two forms that are paused, or dry runs, would agree on doing nothing.
+pub(super) fn switched_on(policy: Json<'_>) -> Document {
+    let (arena, metadata) = (Arena::new(), policy.get("metadata").and_then(Json::as_object).unwrap_or_default());
+    let annotations = metadata.get("annotations").and_then(Json::as_object).unwrap_or_default();
+    let annotations = annotations.without(&arena, PAUSED).without(&arena, DRY_RUN);
+    let metadata = metadata.with(&arena, "annotations", Json::Object(annotations));
+    Json::Object(policy.as_object().unwrap_or_default().with(&arena, "metadata", Json::Object(metadata))).into()
 }
 
 /// What a cluster would refuse a policy for.

@@ -4,14 +4,17 @@ mod check;
 mod effect;
 mod inputs;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result, anyhow};
 use ephor_convert::{Conversion, Style};
+use ephor_formats::yaml;
 
 use self::inputs::{Classic, Inputs};
+use crate::input::resources::Key;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -37,11 +40,13 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
     let inputs = Inputs::load(flags)?;
     let styles = if flags.exact { &[Style::Exact][..] } else { &[Style::Plain, Style::Patches, Style::Exact] };
     let (mut converted, mut requests, mut separator) = (0, 0, "");
+    let mut taken = BTreeSet::new();
     for classic in &inputs.policies {
         let name = classic.key();
-        match convert(classic, &inputs, styles, flags.samples.into()) {
+        let checked = convert(classic, &inputs, styles, flags.samples.into());
+        match checked.and_then(|checked| claim_names(classic, &checked.0, &mut taken).map(|()| checked)) {
             Ok((conversion, compared)) => {
-                for document in conversion.policies.iter().map(|policy| &policy.yaml).chain(&conversion.exceptions) {
+                for document in conversion.policies.iter().chain(&conversion.exceptions) {
                     write!(out, "{separator}{document}")?;
                     separator = "---\n";
                 }
@@ -62,6 +67,20 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
     Ok(if converted == all && inputs.left_out.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// Of two objects with one kind and name, a cluster would keep only the second.
+fn claim_names(classic: &Classic, conversion: &Conversion, taken: &mut BTreeSet<String>) -> Result<()> {
+    let mut own = BTreeSet::new();
+    for text in conversion.policies.iter().chain(&conversion.exceptions) {
+        let title = Key::of(yaml::first_document(text)?.root()).title();
+        if taken.contains(&title) || !own.insert(title.clone()) {
+            let cause = format!("the output would have {title} twice; rename a policy, a rule or an exception");
+            return Err(classic.manifest.error("metadata.name", cause));
+        }
+    }
+    taken.append(&mut own);
+    Ok(())
+}
+
 /// The first style that passes the check, and on how many requests.
 fn convert(classic: &Classic, inputs: &Inputs, styles: &[Style], samples: usize) -> Result<(Conversion, usize)> {
     let original = classic.compile()?;
@@ -70,8 +89,7 @@ fn convert(classic: &Classic, inputs: &Inputs, styles: &[Style], samples: usize)
     for &style in styles {
         let conversion = ephor_convert::convert(classic.manifest.json(), &exceptions, &inputs.catalog, style);
         let mut conversion = conversion.map_err(|refusal| classic.manifest.error(&refusal.field, refusal.reason))?;
-        let texts =
-            conversion.policies.iter().map(|policy| &policy.yaml).chain(&conversion.exceptions).cloned().collect();
+        let texts = conversion.policies.iter().chain(&conversion.exceptions).cloned().collect();
         if failed.as_ref().is_some_and(|(tried, _)| *tried == texts) {
             continue;
         }
