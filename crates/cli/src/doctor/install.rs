@@ -38,7 +38,7 @@ pub(super) struct Engine {
 
 /// A controller's Deployment.
 #[derive(Clone, Copy)]
-pub(super) struct Controller<'a>(pub(super) Json<'a>);
+pub(crate) struct Controller<'a>(pub(crate) Json<'a>);
 
 #[derive(Parser)]
 struct CommonFlags {
@@ -90,7 +90,7 @@ impl<'a> Controller<'a> {
         self.0.text_at(&["metadata", "labels", COMPONENT])
     }
 
-    pub(super) fn namespace(self) -> &'a str {
+    pub(crate) fn namespace(self) -> &'a str {
         self.0.text_at(&["metadata", "namespace"])
     }
 
@@ -112,11 +112,11 @@ impl<'a> Controller<'a> {
         })
     }
 
-    pub(super) fn flag(self, wanted: &str) -> Option<&'a str> {
+    pub(crate) fn flag(self, wanted: &str) -> Option<&'a str> {
         self.flags().filter(|(flag, _)| *flag == wanted).last().map(|(_, value)| value)
     }
 
-    pub(super) fn variable(self, wanted: &str) -> Option<&'a str> {
+    pub(crate) fn variable(self, wanted: &str) -> Option<&'a str> {
         let mut all = items(self.0, &["spec", "template", "spec", "containers"]).flat_map(|it| items(it, &["env"]));
         all.find(|variable| variable.text_at(&["name"]) == wanted).map(|variable| variable.text_at(&["value"]))
     }

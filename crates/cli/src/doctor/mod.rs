@@ -25,6 +25,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
+pub(crate) use self::install::Controller;
 use self::report::{Findings, Report, Severity, Unchecked};
 use self::survey::Survey;
 use crate::cluster::Connection;

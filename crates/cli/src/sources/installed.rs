@@ -13,6 +13,7 @@ use ephor_runtime::settings::Settings;
 use futures::future::join_all;
 use serde_json::json;
 
+use crate::doctor::Controller;
 use crate::input::resources::Key;
 use crate::input::{IN_CLUSTER, Manifest, Source, Syntax};
 use crate::world::World;
@@ -70,20 +71,13 @@ pub(crate) fn engine(world: &mut World, warnings: &mut Vec<String>) {
     let component = [("app.kubernetes.io/component", "admission-controller")];
     // Whoever may not list Deployments is served by the usual names.
     let deployments = list(world, "apps/v1", "deployments", &component, &mut Vec::new()).unwrap_or_default();
-    let found = items(&deployments).iter().find_map(|&deployment| {
-        let containers = deployment.at(&["spec", "template", "spec", "containers"])?.as_array()?;
-        containers.iter().find_map(|container| {
-            let variable =
-                container.get("env")?.as_array()?.iter().find(|it| it.text_at(&["name"]) == "INIT_CONFIG")?;
-            Some((Key::of(deployment).namespace, variable.text_at(&["value"]), container.get("args")?.as_array()?))
-        })
-    });
+    let mut controllers = items(&deployments).iter().copied().map(Controller);
     let mut name = "kyverno";
-    if let Some((namespace, config_map, arguments)) = found {
-        let flag = |prefix| arguments.iter().rev().find_map(|argument| argument.as_str()?.strip_prefix(prefix));
-        let is_enabled = flag("--enablePolicyException").is_some_and(|rest| ["", "=true"].contains(&rest));
-        world.engine.exception_namespace = is_enabled.then(|| flag("--exceptionNamespace=").unwrap_or_default().into());
-        (world.engine.namespace, name) = (namespace.into(), config_map);
+    if let Some((controller, config_map)) = controllers.find_map(|it| Some((it, it.variable("INIT_CONFIG")?))) {
+        let is_enabled = controller.flag("enablePolicyException") == Some("true");
+        world.engine.exception_namespace =
+            is_enabled.then(|| controller.flag("exceptionNamespace").unwrap_or_default().into());
+        (world.engine.namespace, name) = (controller.namespace().into(), config_map);
     }
     let key = Key { api_version: "v1", kind: "ConfigMap", namespace: &world.engine.namespace, name };
     let title = key.title();
