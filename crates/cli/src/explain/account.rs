@@ -138,6 +138,10 @@ impl Watcher<'_> for Accountant<'_> {
         {
             account.changes = Change::between(run.request.object, pinned.root(), &veil);
         }
+        // An image rule runs again when validating, and is told of then.
+        if run.stage == Stage::VerifyImages && run.loaded.policy().has_stage(Stage::Validate) {
+            accounts.retain(|account| account.result.is_some() || !account.changes.is_empty());
+        }
         self.accounts.extend(accounts);
     }
 }
@@ -156,7 +160,7 @@ impl Accountant<'_> {
             result: result.map(|result| policy.reported_outcome(result)),
             denies: result.is_some_and(|result| run.is_denied_by(result)),
             message: if veil.shows(message) { message.into() } else { veil.message(gist(message)) },
-            target: result.and_then(target),
+            target: result.and_then(|result| target(result, veil)),
             clauses: Vec::new(),
             variables: Vec::new(),
             lookups: Vec::new(),
@@ -187,7 +191,7 @@ impl Accountant<'_> {
             account.changes = Change::between(before.root(), after.root(), veil);
         }
         if let Some(result) = result.filter(|_| run.stage == Stage::Generate) {
-            account.generates = result.objects.iter().map(|object| Key::of(object.root()).title()).collect();
+            account.generates = result.objects.iter().map(|object| veil.key(Key::of(object.root())).title()).collect();
         }
         account
     }
@@ -252,9 +256,10 @@ pub(crate) fn gist(message: &str) -> &str {
     framed.find(". rule ").and_then(|dot| framed.get(..=dot)).unwrap_or(framed).trim()
 }
 
-fn target(result: &RuleResult<'_>) -> Option<String> {
+fn target(result: &RuleResult<'_>, veil: &Veil<'_>) -> Option<String> {
     let it = result.target.as_ref()?;
-    Some(Key { api_version: &it.api_version, kind: &it.kind, namespace: &it.namespace, name: &it.name }.title())
+    let key = Key { api_version: &it.api_version, kind: &it.kind, namespace: &it.namespace, name: &it.name };
+    Some(veil.key(key).title())
 }
 
 fn action<S: Serializer>(stage: &Stage, out: S) -> Result<S::Ok, S::Error> {

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::account::{Account, Depth, explain, gist, rule_name};
 pub(crate) use self::changes::Change;
-pub(crate) use self::secrecy::Secrecy;
+pub(crate) use self::secrecy::{Secrecy, Veil};
 use crate::input::STDIN;
 use crate::input::payloads::Form;
 use crate::input::policies::Loader;
@@ -124,7 +124,7 @@ fn load(flags: &Flags, loader: &mut Loader) -> Result<Inputs> {
     ensure!(has_subject, "name a resource: --resource FILE, or --resource KIND/NAME for one in the cluster");
     let is_live = given.cluster.enabled || given.policies.is_empty();
     let mut world = sources::surroundings(given, is_live, &mut loader.warnings)?;
-    world.as_in_cluster = is_live;
+    (world.as_in_cluster, world.labels_namespaces) = (is_live, true);
     let served = if is_live { installed::kinds(&mut world)? } else { Vec::new() };
     flags.standing.set_up(
         &mut world,

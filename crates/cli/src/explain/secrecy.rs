@@ -7,6 +7,7 @@ use ephor_json::Json;
 use ephor_lookup::trace::{Reading, Seen, value_at};
 use ephor_runtime::holds_secret;
 
+use crate::input::resources::Key;
 use crate::pipeline::Run;
 
 pub(crate) const HIDDEN: &str = "(hidden)";
@@ -60,6 +61,14 @@ impl Veil<'_> {
             "(the message is hidden, as it may quote a Secret)"
         }
         .into()
+    }
+
+    /// The name and the namespace of what a rule generates or targets may be made of data.
+    pub(crate) fn key<'k>(&self, key: Key<'k>) -> Key<'k> {
+        let own = Key::of(self.resource);
+        let shown =
+            |text: &'k str| if text == own.name || text == own.namespace || self.shows(text) { text } else { HIDDEN };
+        Key { namespace: shown(key.namespace), name: shown(key.name), ..key }
     }
 
     pub(super) fn shows_reading(&self, Reading { expression, value, field }: &Reading) -> bool {

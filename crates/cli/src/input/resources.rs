@@ -10,6 +10,8 @@ use super::walk::manifest_files;
 use super::{Manifest, Source, Syntax};
 use crate::kinds::Kinds;
 
+/// The API server puts it on every Namespace.
+pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// Maps that templates often leave without entries, which makes them null.
 const MAPS: [&str; 6] = ["annotations", "data", "labels", "matchLabels", "nodeSelector", "stringData"];
 
@@ -75,6 +77,18 @@ pub(crate) fn admitted_to(namespace: &str, object: Json<'_>, kinds: &Kinds) -> A
         object = Json::Object(object.as_object().unwrap_or_default().with(&arena, "metadata", metadata));
     }
     Arc::new(object.into())
+}
+
+/// A Namespace with its [`NAME_LABEL`]. `None` for any other object.
+pub(crate) fn labelled_namespace(object: Json<'_>) -> Option<Arc<Document>> {
+    let (key, arena) = (Key::of(object), Arena::new());
+    if (key.api_version, key.kind) != ("v1", "Namespace") {
+        return None;
+    }
+    let metadata = object.get("metadata")?.as_object()?;
+    let labels = metadata.get("labels").and_then(Json::as_object).unwrap_or_default();
+    let metadata = metadata.with(&arena, "labels", Json::Object(labels.with(&arena, NAME_LABEL, Json::Str(key.name))));
+    Some(Arc::new(Json::Object(object.as_object()?.with(&arena, "metadata", Json::Object(metadata))).into()))
 }
 
 fn checked(manifest: Manifest) -> Result<Manifest> {

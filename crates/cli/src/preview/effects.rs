@@ -36,6 +36,8 @@ pub(super) struct Effect<'p> {
     pub(super) rule: &'p str,
     /// The resource, or the object that is generated or changed because of it.
     pub(super) object: Name,
+    /// Stands for `object` in the output, if its name may be made of a Secret's data.
+    pub(super) veiled: Option<Name>,
     pub(super) message: String,
     pub(super) changes: Vec<Change>,
     /// For a violation, its Pod Security controls, or an empty text.
@@ -63,11 +65,15 @@ pub(super) fn of<'p>(pipeline: &Pipeline<'p>, subject: &Subject) -> Vec<Effect<'
     for verdict in verdicts.iter().filter(|verdict| verdict.has_verified_images()) {
         effects.retain(|effect| effect.violation.is_none() || !effect.is_by(verdict.loaded));
     }
-    // A request that is denied is not stored, so it changes and triggers nothing.
-    if effects.iter().any(|effect| effect.what == What::Denied) {
-        effects.retain(|effect| effect.at_once || !matches!(effect.what, What::Mutated | What::Generated));
+    // A request that is denied is not stored, so it changes nothing. What it generated earlier is still called for.
+    if denies(&effects) {
+        effects.retain(|effect| effect.at_once || effect.what != What::Mutated);
     }
     effects
+}
+
+fn denies(effects: &[Effect<'_>]) -> bool {
+    effects.iter().any(|effect| effect.what == What::Denied)
 }
 
 impl<'p> Watcher<'p> for Observer<'_, 'p> {
@@ -86,6 +92,7 @@ impl<'p> Watcher<'p> for Observer<'_, 'p> {
             loaded,
             rule: "",
             object: Name::of(self.resource),
+            veiled: None,
             message: String::new(),
             changes: Vec::new(),
             violation: None,
@@ -136,7 +143,7 @@ impl<'p> Watcher<'p> for Observer<'_, 'p> {
                 _ => {}
             }
         }
-        self.effects.extend(effects);
+        self.effects.extend(effects.into_iter().map(|effect| Effect { veiled: effect.object.veiled(&veil), ..effect }));
     }
 }
 
@@ -192,6 +199,10 @@ pub(super) fn compare<'p>(
             && before.iter().any(|earlier| effect.takes_the_place_of(earlier))
             && exists(effect);
         new.push(Effect { at_once: effect.at_once || follows_its_rule, ..effect.clone() });
+    }
+    // A request that is denied triggers nothing.
+    if denies(after) {
+        new.retain(|effect| effect.at_once || effect.what != What::Generated);
     }
     for earlier in before {
         let is_lifted = |effect: &Effect<'_>| (earlier.what, effect.what) == (What::Denied, What::Reported);

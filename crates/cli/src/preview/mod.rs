@@ -107,10 +107,14 @@ pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<ExitCode> {
 }
 
 impl<'p> Entry<'p> {
-    fn new(effect: Effect<'p>, is_ended: bool, subject: &Subject, world: &World) -> Self {
+    fn new(mut effect: Effect<'p>, is_ended: bool, subject: &Subject, world: &World) -> Self {
         let (resource, name) = (subject.document.root(), Name::of(subject.document.root()));
         if effect.object == name {
             return Entry { effect, owner: owners::top(resource, world), trigger: None, is_ended };
+        }
+        if let Some(veiled) = effect.veiled.take() {
+            effect.object = veiled.clone();
+            return Entry { effect, owner: veiled, trigger: Some(name), is_ended };
         }
         let stored = (effect.what == What::Mutated).then(|| world.find(effect.object.key()).ok()).flatten();
         let stored = stored.filter(|object| !object.root().is_null());
@@ -126,6 +130,7 @@ fn load(flags: &Flags, loader: &mut Loader) -> Result<Change> {
     let is_live = given.cluster.enabled || given.resources.is_empty();
     let mut world = sources::surroundings(given, is_live, &mut loader.warnings)?;
     (world.as_in_cluster, world.mode) = (true, if is_live { Mode::Apply } else { Mode::TestWithCluster });
+    world.labels_namespaces = true;
     let served = if is_live { installed::kinds(&mut world)? } else { Vec::new() };
     flags.standing.set_up(&mut world, |_| Some(Standing::user(REQUESTER, &[])), &mut loader.warnings)?;
 

@@ -3,6 +3,7 @@
 use ephor_json::Json;
 use serde::Serialize;
 
+use crate::explain::Veil;
 use crate::input::resources::Key;
 use crate::world::World;
 
@@ -16,12 +17,28 @@ pub(super) struct Name {
     pub(super) kind: String,
     pub(super) name: String,
     api_version: String,
+    /// The true namespace and name of one that is veiled, so that two are not counted as one.
+    #[serde(skip)]
+    hidden: Option<(String, String)>,
 }
 
 impl Name {
     pub(super) fn of(object: Json<'_>) -> Self {
         let Key { api_version, kind, namespace, name } = Key::of(object);
-        Name { namespace: namespace.into(), kind: kind.into(), name: name.into(), api_version: api_version.into() }
+        Name {
+            namespace: namespace.into(),
+            kind: kind.into(),
+            name: name.into(),
+            api_version: api_version.into(),
+            hidden: None,
+        }
+    }
+
+    /// What to show in its place, if a part has to be hidden.
+    pub(super) fn veiled(&self, veil: &Veil<'_>) -> Option<Self> {
+        let shown = Some(veil.key(self.key())).filter(|shown| *shown != self.key())?;
+        let hidden = Some((self.namespace.clone(), self.name.clone()));
+        Some(Name { namespace: shown.namespace.into(), name: shown.name.into(), hidden, ..self.clone() })
     }
 
     pub(super) fn key(&self) -> Key<'_> {
@@ -49,5 +66,5 @@ fn controller(object: Json<'_>) -> Option<Name> {
     let owners = object.at(&["metadata", "ownerReferences"])?.as_array()?;
     let owner = owners.iter().find(|owner| owner.get("controller") == Some(Json::Bool(true)))?;
     let [api_version, kind, name] = ["apiVersion", "kind", "name"].map(|field| owner.text_at(&[field]).into());
-    Some(Name { namespace: Key::of(object).namespace.into(), kind, name, api_version })
+    Some(Name { namespace: Key::of(object).namespace.into(), kind, name, api_version, hidden: None })
 }

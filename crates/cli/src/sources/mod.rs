@@ -116,6 +116,8 @@ pub(crate) fn read(
     let mut subjects = Vec::new();
     for manifest in resources::manifests(paths)? {
         let document = resources::admitted_to(namespace, manifest.json(), &world.kinds);
+        let labelled = world.labels_namespaces.then(|| resources::labelled_namespace(document.root())).flatten();
+        let document = labelled.unwrap_or(document);
         subjects.push(Subject { form: Form::Resource, document, written: Some(manifest.written().clone()) });
         if flags.exceptions_within_resources && is_exception(manifest.json()) {
             loader.add_exception(manifest)?;

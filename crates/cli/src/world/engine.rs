@@ -12,6 +12,7 @@ use kube::core::{Selector, SelectorExt};
 
 use super::World;
 use crate::input::policies::Family;
+use crate::input::resources::NAME_LABEL;
 
 pub(crate) struct Engine {
     pub(crate) settings: Settings,
@@ -46,7 +47,7 @@ impl World {
             let stored = self.answer(&Lookup::Namespace { name: home.into() }, Family::Classic, Stage::Validate);
             let stored = stored.unwrap_or_default();
             let mut labels = labels(if request.resource.is_namespace() { object } else { stored.root() });
-            labels.insert("kubernetes.io/metadata.name".into(), home.into());
+            labels.insert(NAME_LABEL.into(), home.into());
             if let Some(unmet) = unmet(selector, &labels) {
                 return Some(format!("The webhooks ask only for namespaces with `{unmet}`, by {origin}"));
             }

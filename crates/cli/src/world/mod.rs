@@ -22,7 +22,7 @@ use self::live::Live;
 use self::mocks::Mocks;
 pub(crate) use self::store::Store;
 use crate::input::policies::Family;
-use crate::input::resources::Key;
+use crate::input::resources::{Key, NAME_LABEL};
 use crate::input::values::{self, ContextSpec, Image, OPERATION, Requester, Values, Variables};
 use crate::kinds::Kinds;
 
@@ -53,6 +53,8 @@ pub(crate) struct World {
     pub(crate) engine: Engine,
     /// Policies run as the controllers run them, and not as Kyverno's command line does.
     pub(crate) as_in_cluster: bool,
+    /// A Namespace in a file gets the label that the API server gives it, and Kyverno's command line does not.
+    pub(crate) labels_namespaces: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -189,9 +191,14 @@ impl World {
         if let Some(given) = self.values.namespace_selector.iter().find(|given| given.name == name) {
             return encode(&json!({"metadata": {"name": name, "labels": given.labels}}));
         }
+        let stored = self.stand_in.core("namespaces", "", name);
         match self.mode {
             _ if self.live.cluster.is_some() => self.live.answer(&Lookup::Namespace { name: name.into() }),
-            Mode::TestWithCluster => Ok(self.stand_in.core("namespaces", "", name)),
+            Mode::TestWithCluster => Ok(stored),
+            // Its other labels come from the values alone, as in `apply`.
+            Mode::Apply if self.labels_namespaces && !stored.root().is_null() => {
+                encode(&json!({"metadata": {"name": name, "labels": {NAME_LABEL: name}}}))
+            }
             Mode::Test | Mode::Apply if always_exists => encode(&json!({"metadata": {"name": name}})),
             Mode::Test | Mode::Apply => Ok(Arc::default()),
         }
