@@ -17,6 +17,9 @@ use crate::index::{BINDING, Fresh, key_of};
 
 /// A watch recovers without a sign. One that is still broken fails again within this time.
 const FAILURE_LASTS: Duration = Duration::from_secs(15);
+/// An API server that is starting answers 404 for a custom resource, so one that was served is not gone at once.
+const GONE_AFTER: Duration = Duration::from_secs(60);
+const PAUSE_BEFORE_RELIST: Duration = Duration::from_millis(500);
 /// A report can be as large as etcd allows, and a whole page is held in memory.
 const REPORTS_A_PAGE: u32 = 100;
 
@@ -102,7 +105,7 @@ impl Feed {
 
     async fn follow(self, app: Arc<App>, client: Client, fresh: mpsc::Sender<Fresh>, listed: oneshot::Sender<()>) {
         let (mut changes, mut first_list) = (self.source().watch(&client), Some(listed));
-        let mut seen = None;
+        let (mut seen, mut was_served, mut missing_since) = (None, false, None);
         while let Some(change) = changes.next().await {
             let failure = match change {
                 Change::Listing => {
@@ -122,10 +125,21 @@ impl Feed {
                     self.remove(&app, object.root());
                     continue;
                 }
-                Change::Listed => None,
-                Change::Failed { code: 404, .. } => None,
+                Change::Listed => {
+                    (was_served, missing_since) = (true, None);
+                    None
+                }
                 // RBAC refuses a resource before anything says that it does not exist.
-                Change::Failed { code: 403, .. } if self.is_absent(&client).await => None,
+                Change::Failed { code, message } if code == 404 || code == 403 && self.is_absent(&client).await => {
+                    // Outside a list, the watcher would resume where it was, and never list again.
+                    if seen.is_none() {
+                        tokio::time::sleep(PAUSE_BEFORE_RELIST).await;
+                        changes = self.source().watch(&client);
+                    }
+                    let may_return =
+                        was_served && missing_since.get_or_insert_with(Instant::now).elapsed() < GONE_AFTER;
+                    may_return.then_some((code, message))
+                }
                 Change::Failed { code, message } => Some((code, message)),
             };
             if failure.is_none() {
@@ -220,6 +234,45 @@ impl Health {
         if let Some(state) = states.iter_mut().find(|it| (it.feed.group, it.feed.kind) == (feed.group, feed.kind)) {
             state.listed |= listed;
             state.failure = failure.map(|message| (Instant::now(), message));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn after_a_passing_404_it_lists_again_and_only_what_is_new_is_fresh() {
+        let list = |names: &[&str]| {
+            let report = |name| json!({"metadata": {"namespace": "a", "name": name}, "results": [{"result": "fail"}]});
+            (200, json!({"metadata": {"resourceVersion": "1"}, "items": names.iter().map(report).collect::<Vec<_>>()}))
+        };
+        let missing = || (404, json!({"kind": "Status", "status": "Failure", "reason": "NotFound", "code": 404}));
+        let answers = [list(&["old"]), missing(), missing(), list(&["old", "new"])];
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = format!("http://{}", server.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for (code, body) in answers {
+                let (mut stream, _) = server.accept().unwrap();
+                BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty())
+                    .for_each(drop);
+                write!(stream, "HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}").unwrap();
+            }
+        });
+        let client = Client::try_from(kube::Config::new(address.parse().unwrap())).unwrap();
+        let (sender, mut fresh) = mpsc::channel(4);
+        tokio::spawn(REPORTS[0].follow(Arc::new(crate::testing::app("", "")), client, sender, oneshot::channel().0));
+        for expected in [("old", true), ("new", false)] {
+            let next = tokio::time::timeout(Duration::from_secs(60), fresh.recv()).await.unwrap().unwrap();
+            assert_eq!((&*next.report.name, next.existing), expected);
         }
     }
 }
