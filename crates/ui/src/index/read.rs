@@ -10,6 +10,13 @@ use super::model::{Facet, Finding, Report, Resource, Severity, Status, Text};
 use super::pool::Pool;
 use crate::config::{ReportFilter, SourceFilter};
 
+const LONGEST_MESSAGE: usize = 8 << 10;
+/// For the texts that a report gives once and all its results repeat.
+const LONGEST_NAME: usize = 512;
+const MOST_EXCEPTIONS: usize = 32;
+/// A result is repeated for each of its `resources`. This bounds the bytes that a report gains by that.
+const MOST_REPEATED: usize = 16 << 20;
+
 /// The configured filters, which act before everything else.
 #[derive(Default)]
 pub(crate) struct Screen {
@@ -39,6 +46,7 @@ impl Reader {
             "" => results.first().map_or("", |first| first.text_at(&["source"])),
             source => source,
         };
+        let source = clip(source, LONGEST_NAME);
         let report = Report {
             namespace: self.texts.share(object.text_at(&["metadata", "namespace"])),
             name: object.text_at(&["metadata", "name"]).into(),
@@ -51,11 +59,18 @@ impl Reader {
             return None;
         }
         let (mut shares, scope) = (BTreeMap::new(), scope.map(|scope| self.resource(scope, &report)));
+        let (mut room, mut left_out) = (MOST_REPEATED, 0);
         for result in results {
             let named: Vec<Resource> = match (&scope, list(*result, &["resources"])) {
                 (Some(_), _) => Vec::new(),
                 (None, []) => vec![self.resource(Json::Null, &report)],
-                (None, named) => named.iter().map(|reference| self.resource(*reference, &report)).collect(),
+                (None, named) => {
+                    let weight = weight(*result);
+                    let repeats = (named.len() - 1).min(room / weight);
+                    room -= repeats * weight;
+                    left_out += named.len() - 1 - repeats;
+                    named.iter().take(1 + repeats).map(|reference| self.resource(*reference, &report)).collect()
+                }
             };
             let time = match result.at(&["timestamp", "seconds"]) {
                 Some(Json::Int(seconds)) if seconds > 0 => seconds,
@@ -68,6 +83,10 @@ impl Reader {
                 results.push((finding, time.try_into().unwrap_or_default()));
             }
         }
+        if left_out > 0 {
+            let (namespace, name) = (&*report.namespace, &*report.name);
+            tracing::warn!(namespace, name, left_out, "a report's results name too many resources; leaving some out");
+        }
         Some((report, shares))
     }
 
@@ -76,8 +95,8 @@ impl Reader {
     }
 
     fn resource(&mut self, reference: Json<'_>, report: &Report) -> Resource {
-        let [api_version, kind, namespace, name, uid] =
-            ["apiVersion", "kind", "namespace", "name", "uid"].map(|field| reference.text_at(&[field]));
+        let [api_version, kind, namespace, name, uid] = ["apiVersion", "kind", "namespace", "name", "uid"]
+            .map(|field| clip(reference.text_at(&[field]), LONGEST_NAME));
         let namespace = if namespace.is_empty() { &*report.namespace } else { namespace };
         let identity = if name.is_empty() { &*report.name } else { uid };
         Resource {
@@ -92,7 +111,8 @@ impl Reader {
 
     fn finding(&mut self, result: Json<'_>, resource: &Resource, report_source: &str) -> Arc<Finding> {
         let either = |field, other| Some(result.text_at(&[field])).filter(|text| !text.is_empty()).unwrap_or(other);
-        let message = either("message", result.text_at(&["description"]));
+        let whole = either("message", result.text_at(&["description"]));
+        let message = clip(whole, LONGEST_MESSAGE);
         let exceptions = result.text_at(&["properties", "exceptions"]).split(',').filter(|name| !name.is_empty());
         let facet = Facet {
             // A result that tells no outcome must not look like a pass.
@@ -104,11 +124,14 @@ impl Reader {
             category: self.texts.share(result.text_at(&["category"])),
             kind: Arc::clone(&resource.kind),
             api_version: Arc::clone(&resource.api_version),
-            exceptions: exceptions.map(|name| self.texts.share(exception_key(name, message))).collect(),
+            exceptions: exceptions
+                .take(MOST_EXCEPTIONS)
+                .map(|name| self.texts.share(exception_key(name, message)))
+                .collect(),
         };
         let finding = Finding {
             facet: self.facets.share(facet),
-            message: message.into(),
+            message: if message.len() < whole.len() { format!("{message}…").into() } else { message.into() },
             properties: self.pairs(result.get("properties")),
             scored: result.get("scored").and_then(Json::as_bool).unwrap_or_default(),
         };
@@ -120,6 +143,20 @@ impl Reader {
         let pairs = pairs.map(|(key, value)| (self.texts.share(key), self.texts.share(value.as_str().unwrap_or(""))));
         self.pairs.share(pairs.collect::<Vec<_>>())
     }
+}
+
+fn clip(text: &str, bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
+}
+
+/// Roughly the bytes of one copy of a result.
+fn weight(result: Json<'_>) -> usize {
+    const PER_ITEM: usize = 128;
+    let texts = ["message", "description", "policy", "rule", "source", "category"];
+    let texts: usize = texts.into_iter().map(|field| result.text_at(&[field]).len()).sum();
+    let properties = result.get("properties").and_then(Json::as_object).unwrap_or_default().iter();
+    let properties = properties.map(|(key, value)| PER_ITEM + key.len() + value.as_str().map_or(0, str::len));
+    PER_ITEM + texts + properties.sum::<usize>()
 }
 
 /// The property has only an exception's name, but the message usually has its namespace too.

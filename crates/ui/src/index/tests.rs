@@ -127,6 +127,20 @@ fn a_malformed_report_is_read_as_far_as_it_goes_and_never_passes() {
 }
 
 #[test]
+fn a_report_cannot_multiply_its_size() {
+    let resources: Vec<_> = (0..100).map(|number| json!({"name": number.to_string()})).collect();
+    let huge =
+        json!({"message": "€".repeat(400_000), "resources": resources, "properties": {"exceptions": "e,".repeat(99)}});
+    let later = json!({"resources": [{"name": "n".repeat(9999)}]});
+    let report = Document::encode(&json!({"kind": "Report", "results": [huge, later]})).unwrap();
+    let hits = Index::default().put_report(report.root()).unwrap().hits;
+    let (later, huge): (Vec<_>, Vec<_>) = hits.iter().partition(|hit| hit.finding().message.is_empty());
+    assert_eq!((huge.len(), later[0].resource().name.len()), (14, 512));
+    assert_eq!(*huge[0].finding().message, "€".repeat(2730) + "…");
+    assert_eq!(huge[0].facet().exceptions.len(), 32);
+}
+
+#[test]
 fn the_configured_filters_keep_reports_out() {
     let report = |namespace, source, kind| {
         format!(
