@@ -10,7 +10,7 @@ use super::model::{Counts, Facet, Hit};
 #[derive(Default)]
 pub(crate) struct Selection<'a> {
     runs: Vec<Run<'a>>,
-    /// A search found more resources than its limit.
+    /// A search stopped at its limit.
     pub(crate) is_cut: bool,
 }
 

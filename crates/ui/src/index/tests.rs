@@ -141,6 +141,21 @@ fn a_report_cannot_multiply_its_size() {
 }
 
 #[test]
+fn a_search_that_a_filter_starves_stops_and_counts_only_what_is_in_scope() {
+    let report = |(number, namespace)| {
+        format!(
+            "{{kind: Report, metadata: {{namespace: {namespace}, name: r{number}}}, scope: {{name: web-{number}}}, results: [{{result: pass}}]}}\n---\n"
+        )
+    };
+    let app = app("", &["a", "a", "a", "a", "a", "b"].into_iter().enumerate().map(report).collect::<Vec<_>>().concat());
+    let filter =
+        Filter { search: "web".into(), statuses: vec![Status::Error], search_limit: Some(1), ..Filter::default() };
+    let index = app.index.read();
+    assert!(index.view(&Scope::Everything).select(&filter).is_cut);
+    assert!(!index.view(&only(&["a"])).select(&filter).is_cut);
+}
+
+#[test]
 fn the_configured_filters_keep_reports_out() {
     let report = |namespace, source, kind| {
         format!(

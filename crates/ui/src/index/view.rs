@@ -8,6 +8,9 @@ use super::model::{Counts, Facet, Hit, Report, Subject, Text};
 use super::shelves::{Offender, by_name, equal_range};
 use super::{Blocked, Exception, Filter, Index, Policy, Selection};
 
+/// A search looks at this many resources for each that it may find, since the other filters may refuse them all.
+const LOOKS_A_FIND: usize = 5;
+
 /// The namespaces that a person may see. The empty name stands for cluster reports.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -69,18 +72,18 @@ impl<'a> View<'a> {
     fn by_resource(self, filter: &Filter, search: &str, is_cut: &mut bool) -> BTreeMap<Arc<Facet>, Vec<Hit>> {
         let chosen = filter.resource_id.and_then(|id| self.subject(id));
         let named = (filter.resource_id.is_none() && !search.is_empty()).then(|| self.index.shelves.named(search));
-        let (mut found, mut seen) = (BTreeMap::<_, Vec<Hit>>::new(), HashSet::new());
+        let (mut found, mut seen, mut finds) = (BTreeMap::<_, Vec<Hit>>::new(), HashSet::new(), 0);
         for subject in chosen.into_iter().chain(named.into_iter().flatten()) {
-            if !self.scope.includes(&subject.namespace) || !filter.admits_namespace(&subject.namespace) {
+            // Those out of scope never count, or a cut would tell of them.
+            let is_in_place = self.scope.includes(&subject.namespace) && filter.admits_namespace(&subject.namespace);
+            if !is_in_place || !seen.insert(subject.resource.id) {
                 continue;
             }
             let is_found = |hit: &Hit| subject.search_text.contains(search) || hit.facet().mentions(search);
             let wanted = |hit: &Hit| filter.admits_facet(hit.facet()) && filter.admits_result(hit) && is_found(hit);
             let mut hits = subject.hits().filter(wanted).peekable();
-            if hits.peek().is_none() || !seen.insert(subject.resource.id) {
-                continue;
-            }
-            if filter.search_limit.is_some_and(|limit| seen.len() > limit) {
+            finds += usize::from(hits.peek().is_some());
+            if filter.search_limit.is_some_and(|limit| finds > limit || seen.len() > limit * LOOKS_A_FIND) {
                 *is_cut = true;
                 break;
             }

@@ -46,7 +46,7 @@ pub(super) fn browser(
         (filters(page, all, shows_policy))
         @if selection.is_cut {
             (parts::notice(&format!(
-                "More than {SEARCH_LIMIT} resources match, and only the first are shown and counted. \
+                "More than {SEARCH_LIMIT} resources have such a name, and only the first were searched. \
                  Type more of the name, or export the results to get them all."
             )))
         }

@@ -18,7 +18,7 @@ const ROUNDS: usize = 101;
 /// A debug build on a busy machine needs minutes.
 const LONGEST_START: Duration = Duration::from_mins(60);
 
-const PAGES: [&str; 19] = [
+const PAGES: [&str; 20] = [
     "/",
     "/results",
     "/results?page=1000000",
@@ -27,6 +27,7 @@ const PAGES: [&str; 19] = [
     "/results?exception=kyverno%2Flegacy-3",
     "/results?q=storefront-123-",
     "/results?q=storefront",
+    "/results?q=storefront&status=error",
     "/results?q=policy-1",
     "/results?q=nothing",
     "/policies",
