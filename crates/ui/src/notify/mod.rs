@@ -52,8 +52,8 @@ pub(crate) struct Notifier {
     is_sending: AtomicBool,
 }
 
-/// Clears the flag when the Lease is lost, and with it the work.
-struct Term<'a>(&'a AtomicBool);
+/// It is dropped with the work when the Lease is lost.
+struct Term<'a>(&'a Notifier);
 
 impl Notifier {
     pub(crate) fn new(config: &Config, client: &Client) -> Result<Self, Error> {
@@ -134,7 +134,7 @@ impl Notifier {
     async fn send_all(&self) -> Infallible {
         self.forget_what_the_leader_has_sent();
         self.is_sending.store(true, Ordering::Relaxed);
-        let _term = Term(&self.is_sending);
+        let _term = Term(self);
         let serve = self.routes.iter().map(|(courier, queue)| {
             join(queue.deliver(move |parcel| async move { courier.send(&parcel).await }), beat(courier))
         });
@@ -163,6 +163,7 @@ async fn beat(courier: &Courier) {
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        self.0.store(false, Ordering::Relaxed);
+        self.0.routes.iter().for_each(|(_, queue)| queue.hold());
+        self.0.is_sending.store(false, Ordering::Relaxed);
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct Queue {
 #[derive(Default)]
 struct State {
     parcels: VecDeque<(Instant, Parcel)>,
+    /// How many at the front were waiting when this replica last lost the Lease.
+    held: usize,
     bytes: usize,
     results: usize,
     /// It has been logged since the queue was last empty.
@@ -80,7 +82,14 @@ impl Queue {
 
     /// For a replica that does not send: another one has had the time to.
     pub(super) fn forget_older_than(&self, age: Duration) {
-        while self.remove_first_if(|queued| queued.elapsed() > age) {}
+        let held = self.state.lock().held;
+        while self.remove_if(held, |queued| queued.elapsed() > age) {}
+    }
+
+    /// What waits now is never forgotten: it was this replica's to send, and no other may have it any more.
+    pub(super) fn hold(&self) {
+        let mut state = self.state.lock();
+        state.held = state.parcels.len();
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -123,13 +132,14 @@ impl Queue {
                 tracing::info!(destination, "the target answers again");
             }
             pause = FIRST_PAUSE;
-            self.remove_first_if(|_| true);
+            self.remove_if(0, |_| true);
         }
     }
 
-    fn remove_first_if(&self, is_done: impl Fn(Instant) -> bool) -> bool {
+    fn remove_if(&self, place: usize, is_done: impl Fn(Instant) -> bool) -> bool {
         let mut state = self.state.lock();
-        let Some((_, parcel)) = state.parcels.pop_front_if(|(queued, _)| is_done(*queued)) else { return false };
+        let goes = state.parcels.get(place).is_some_and(|(queued, _)| is_done(*queued));
+        let Some((_, parcel)) = goes.then(|| state.parcels.remove(place)).flatten() else { return false };
         (state.bytes, state.results) = (state.bytes - size(&parcel), state.results - parcel.len());
         state.overflowed &= !state.parcels.is_empty();
         WAITING.set(&[&self.target], state.results as f64);

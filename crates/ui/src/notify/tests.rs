@@ -301,3 +301,17 @@ async fn a_full_queue_drops_and_counts_what_comes_later() {
     let metrics = ephor_runtime::metrics::as_text().unwrap();
     assert!(metrics.contains(r#"{target="full",outcome="dropped"} 2"#), "{metrics}");
 }
+
+#[tokio::test]
+async fn a_former_leader_forgets_only_what_came_after_its_term() {
+    let app = app("target: {webhook: {webhook: 'http://h'}}", "");
+    let notifier = Notifier::new(&app.config, &client()).unwrap();
+    let queue = &notifier.routes[0].1;
+    queue.push(parcel("own".into()));
+    drop(Term(&notifier));
+    queue.push(parcel("the next leader's".into()));
+    sleep(Duration::from_millis(2)).await;
+    queue.forget_older_than(Duration::ZERO);
+    let kept: Vec<_> = drain(queue).await.iter().map(|parcel| parcel[0].message.clone()).collect();
+    assert_eq!(kept, ["own"]);
+}
