@@ -87,9 +87,9 @@ impl Blocked {
         let (namespace, name) = path.split_once('/').unwrap_or(("", path));
         let policy = |field| event.text_at(&["involvedObject", field]);
         // A tenant can write events in its own namespace, and must not speak for another there.
-        let policy_name = match policy("namespace") {
-            "" => policy("name").to_owned(),
-            own if own == namespace => format!("{own}/{}", policy("name")),
+        let policy_name = match (policy("namespace"), event.text_at(&["metadata", "namespace"])) {
+            ("", "default") => policy("name").to_owned(),
+            (own, home) if own == home && own == namespace => format!("{own}/{}", policy("name")),
             _ => return None,
         };
         let times = [&["series", "count"][..], &["count"]].into_iter().find_map(|path| match event.at(path)? {

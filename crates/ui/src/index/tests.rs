@@ -193,7 +193,10 @@ fn a_blocked_request_is_read_from_its_event_and_can_become_a_result() {
         event("b", cluster_policy, "Pod shop/web: [r] fail (blocked); again"),
         event("c", cluster_policy, "ClusterRole system:x: error (blocked)"),
         event("audited", cluster_policy, "Pod shop/web: fail; it says (blocked)"),
-        event("forged", "{kind: Policy, namespace: other, name: p}", "Pod shop/web: fail (blocked)"),
+        event("forged", "{kind: Policy, namespace: other, name: p}", "Pod shop/web: fail (blocked)")
+            .replace("default", "other"),
+        event("astray", "{kind: Policy, namespace: shop, name: p}", "Pod shop/web: fail (blocked)"),
+        event("tenant", cluster_policy, "Pod shop/web: fail (blocked)").replace("default", "other"),
     ];
     let quiet = app("", &events.concat());
     let line = |it: &Blocked| format!("{}|{}|{}|{}|{}", it.namespace, it.name, it.rule, it.message, it.times);
