@@ -95,6 +95,8 @@ fn the_viewers_values_that_cannot_work_are_refused_with_the_reason() {
     ] {
         assert!(error.contains(reason), "{reason}: {error}");
     }
+    let unguarded = render("ui: {enabled: true, proxy: {enabled: true}}").unwrap_err().to_string();
+    assert!(unguarded.contains("ui.proxy.enabled: any Pod could claim"), "{unguarded}");
     let misspelt = render("target: {slack: {webook: x}}").unwrap_err().to_string();
     assert!(misspelt.contains("'webook' not allowed"), "{misspelt}");
 }

@@ -79,7 +79,9 @@ fn no_route_tells_a_restricted_person_of_another_namespace() -> Result<()> {
           roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admin},
           subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: ann}]}",
     )?;
-    let viewer = cluster.viewer(&format!("{{ui: {{enabled: true, proxy: {{enabled: true}}}}, {USUAL}}}"))?;
+    let viewer = cluster.viewer(&format!(
+        "{{ui: {{enabled: true, proxy: {{enabled: true}}}}, networkPolicy: {{enabled: true}}, {USUAL}}}"
+    ))?;
     let ann = [("X-Forwarded-User", "ann")];
     let root = [("X-Forwarded-User", "root"), ("X-Forwarded-Groups", "system:masters")];
     let mut paths: Vec<_> = routes(&viewer, &root)?.into_iter().map(|(route, _)| route).collect();

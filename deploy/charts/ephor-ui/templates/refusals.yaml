@@ -44,6 +44,9 @@
 {{- if and .basicAuth.secretRef (or .basicAuth.username .basicAuth.password) }}
   basicAuth.secretRef: the Secret must hold both username and password; remove them from the values
 {{- end }}
+{{- if and .ui.proxy.enabled (not (or .basicAuth.secretRef .basicAuth.password .networkPolicy.enabled (and .ui.enabled (or .ui.sidecarContainers .ui.networkPolicy.enabled)))) }}
+  ui.proxy.enabled: any Pod could claim to be any user; run the proxy in ui.sidecarContainers, or set basicAuth or networkPolicy
+{{- end }}
 {{- if and .monitoring.enabled (not .service.enabled) (not .ui.proxy.enabled) }}
   service.enabled: the ServiceMonitor needs this Service
 {{- end }}
