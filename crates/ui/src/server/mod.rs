@@ -32,6 +32,8 @@ const MOST_CONNECTIONS: usize = 512;
 const MOST_ROUTES_AT_ONCE: usize = 4;
 /// A download keeps the results alive that were there when it began.
 const MOST_DOWNLOADS: usize = 4;
+/// For each port, and apart from downloads, so that no export makes a scrape fail.
+const MOST_SCRAPES: usize = 4;
 const LARGEST_BODY: usize = 64 << 10;
 /// For a client to send its body, or to take a piece of a download.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -78,13 +80,15 @@ pub(crate) async fn serve(app: Arc<App>, access: Access, listener: TcpListener) 
 
 impl Server {
     async fn accept_all(self: Arc<Self>, listener: TcpListener, port: Port) -> Infallible {
-        let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        let [slots, scrapes] = [MOST_CONNECTIONS, MOST_SCRAPES].map(|permits| Arc::new(Semaphore::new(permits)));
         loop {
             let ((stream, slot), server) = (accept(&listener, &slots).await, Arc::clone(&self));
+            let scrapes = Arc::clone(&scrapes);
             tokio::spawn(async move {
-                let (server, _slot) = (&server, slot);
-                let service = service_fn(|request| async move {
-                    Ok::<_, Infallible>(server.respond(server.answer(request, port).await))
+                let (server, scrapes, _slot) = (&server, &scrapes, slot);
+                let service = service_fn(|request: Request<Incoming>| async move {
+                    let turns = if request.uri().path().ends_with("/metrics") { scrapes } else { &server.downloads };
+                    Ok::<_, Infallible>(Self::respond(server.answer(request, port).await, turns))
                 });
                 protocol().serve_connection(TokioIo::new(stream), service).await.ok()
             });
@@ -137,13 +141,19 @@ impl Server {
         routed.unwrap_or_else(|error| Reply::text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
     }
 
-    fn respond(&self, Reply { status, mut headers, body }: Reply) -> Response<UnsyncBoxBody<Bytes, io::Error>> {
+    fn respond(
+        Reply { status, mut headers, body }: Reply,
+        turns: &Arc<Semaphore>,
+    ) -> Response<UnsyncBoxBody<Bytes, io::Error>> {
         let body = match body {
             Body::Whole(bytes) => Full::from(bytes).map_err(|never| match never {}).boxed_unsync(),
-            Body::Stream(pieces) => match Arc::clone(&self.downloads).try_acquire_owned() {
+            Body::Stream(pieces) => match Arc::clone(turns).try_acquire_owned() {
                 Ok(turn) => download(pieces, turn),
                 Err(_) => {
-                    return self.respond(Reply::text(StatusCode::TOO_MANY_REQUESTS, "too many downloads are open"));
+                    return Self::respond(
+                        Reply::text(StatusCode::TOO_MANY_REQUESTS, "too many downloads are open"),
+                        turns,
+                    );
                 }
             },
         };
