@@ -93,8 +93,7 @@ pub(super) fn list(page: Page<'_>) -> Reply {
     if let Some(file) = page.export(|| Sheet::counting(TITLE, &columns, rows.iter().map(Candidate::cells))) {
         return file;
     }
-    let summary =
-        html! { (number(ready)) " of " (amount(all, "Audit policy")) " would block nothing that exists today" };
+    let summary = html! { (number(ready)) " of " (amount(all, "Audit policy")) " would block nothing that exists today" (reach(page)) };
     let content = html! {
         (page.heading(TITLE, summary))
         (blind_spots(page))
@@ -124,8 +123,16 @@ pub(super) fn list(page: Page<'_>) -> Reply {
     page.render(Section::Enforce, TITLE, content)
 }
 
+/// A restricted person's verdicts say nothing of the rest of the cluster.
+pub(super) fn reach(page: Page<'_>) -> &'static str {
+    if page.view.scope().is_everything() { "" } else { " in your namespaces" }
+}
+
 fn blind_spots(page: Page<'_>) -> Markup {
     html! {
+        @if !page.view.scope().is_everything() {
+            (parts::notice("Only results in your namespaces count here. A policy may block more elsewhere."))
+        }
         @if page.app.config.drops_results() {
             (parts::notice("The viewer’s report filters leave some namespaces or kinds out. A policy may block more there."))
         }
@@ -150,7 +157,7 @@ pub(super) fn one(page: Page<'_>) -> Reply {
         (page.heading(&title, summary))
         (blind_spots(page))
         @match candidate.outlook {
-            Outlook::Ready => { .card { (parts::empty("pass", "Nothing that exists would be blocked", how_to_enforce(candidate.policy))) } }
+            Outlook::Ready => { .card { (parts::empty("pass", &format!("Nothing that exists{} would be blocked", reach(page)), how_to_enforce(candidate.policy))) } }
             Outlook::NotScanned => { .card { (parts::empty("warn", "Existing resources are not scanned", html! {
                 "It is paused, or its background scans or reports are off, so it is not known what it would block."
             })) } }

@@ -74,6 +74,12 @@ pub(super) fn show(page: Page<'_>) -> Reply {
                 }
             } }
         }
+        @if !chosen.created_kinds().is_empty() {
+            (parts::notice(&format!(
+                "What it creates is matched by the start of its name, so this also covers the Pods of a neighbour such \
+                 as {}-admin.", chosen.name
+            )))
+        }
         .grid.uneven {
             section.card { header { h2 { "PolicyException" } } (parts::listing(&text)) }
             div { (failure(page, &hit)) (placement(page, chosen.home)) }

@@ -61,7 +61,7 @@ fn next_steps(page: Page<'_>, all: &Selection<'_>) -> Markup {
     let step = |path, figure: String, text: &str| html! { a href=(page.link(path, &[])) { strong { (figure) } " " (text) " →" } };
     html! {
         .steps {
-            (step("/enforce", format!("{ready} of {}", amount(candidates.len(), "Audit policy")), "ready to enforce"))
+            (step("/enforce", format!("{ready} of {}", amount(candidates.len(), "Audit policy")), &format!("ready to enforce{}", enforce::reach(page))))
             (step("/exceptions", amount(page.view.exceptions().count(), "exception"), ""))
             (step("/blocked", amount(page.view.blocked().count(), "blocked request"), ""))
         }

@@ -183,6 +183,15 @@ fn a_policy_is_ready_only_on_evidence() {
 }
 
 #[test]
+fn a_restricted_person_is_told_how_far_a_verdict_reaches() {
+    let app = app("", &[POLICIES, &tenant("shop", "web")].concat());
+    for address in ["/", "/enforce", "/enforce?source=kyverno&policy=limits"] {
+        let is_told = |scope: Scope| get(&app, &scope, address).1.contains("in your namespaces");
+        assert_eq!([Scope::Everything, only(&["shop"])].map(is_told), [false, true], "{address}");
+    }
+}
+
+#[test]
 fn hidden_pods_still_count_against_enforcing_under_their_owner() {
     let owned = |kind, name, owner_kind, owner| {
         format!(
@@ -208,7 +217,7 @@ fn hidden_pods_still_count_against_enforcing_under_their_owner() {
     assert_eq!(workloads, ["solo solo", "web web-1-a", "web web-1-b"]);
     let pages = crawl(&app, &Scope::Everything);
     let (_, exception) = pages.iter().find(|(address, _)| address.ends_with("for=owner")).unwrap();
-    for line in ["- Deployment\n", "- web\n", "- web-*\n", "- autogen-memory\n", "- memory\n"] {
+    for line in ["- Deployment\n", "- web\n", "- web-*\n", "- autogen-memory\n", "- memory\n", "such as web-admin"] {
         assert!(exception.contains(line), "{line}");
     }
 }
