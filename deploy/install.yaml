@@ -1120,6 +1120,12 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+  - apiGroups:
     - kyverno.io
     resources:
     - updaterequests
@@ -1224,6 +1230,12 @@ metadata:
     app.kubernetes.io/part-of: kyverno
     app.kubernetes.io/version: 0.1.0
 rules:
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
   - apiGroups:
     - coordination.k8s.io
     resources:
@@ -1545,6 +1557,7 @@ spec:
           args:
             - "--enableReporting=generate,imageVerify,mutate,mutateExisting,validate"
             - "--admissionReports=true"
+            - "--allowInsecureRegistry=false"
             - "--apiCallTimeout=30s"
             - "--crdWatcher=false"
             - "--disableMetrics=false"
@@ -1556,6 +1569,7 @@ spec:
             - "--maxGlobalContextEntries=0"
             - "--metricsPort=8000"
             - "--omitEvents=PolicyApplied,PolicySkipped"
+            - "--registryCredentialHelpers=default,google,amazon,azure,github"
             - "--resyncPeriod=15m"
             - "--v=2"
             - "--autoUpdateWebhooks=true"
@@ -1700,6 +1714,7 @@ spec:
           args:
             - "--enableReporting=generate,imageVerify,mutate,mutateExisting,validate"
             - "--admissionReports=true"
+            - "--allowInsecureRegistry=false"
             - "--apiCallTimeout=30s"
             - "--crdWatcher=false"
             - "--disableMetrics=false"
@@ -1711,6 +1726,7 @@ spec:
             - "--maxGlobalContextEntries=0"
             - "--metricsPort=8000"
             - "--omitEvents=PolicyApplied,PolicySkipped"
+            - "--registryCredentialHelpers=default,google,amazon,azure,github"
             - "--resyncPeriod=15m"
             - "--v=2"
           ports:
@@ -1974,6 +1990,7 @@ spec:
           args:
             - "--enableReporting=generate,imageVerify,mutate,mutateExisting,validate"
             - "--admissionReports=true"
+            - "--allowInsecureRegistry=false"
             - "--apiCallTimeout=30s"
             - "--crdWatcher=false"
             - "--disableMetrics=false"
@@ -1985,6 +2002,7 @@ spec:
             - "--maxGlobalContextEntries=0"
             - "--metricsPort=8000"
             - "--omitEvents=PolicyApplied,PolicySkipped"
+            - "--registryCredentialHelpers=default,google,amazon,azure,github"
             - "--resyncPeriod=15m"
             - "--v=2"
             - "--aggregateReports=true"
