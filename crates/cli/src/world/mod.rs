@@ -196,7 +196,7 @@ impl World {
             _ if self.live.cluster.is_some() => self.live.answer(&Lookup::Namespace { name: name.into() }),
             Mode::TestWithCluster => Ok(stored),
             // Its other labels come from the values alone, as in `apply`.
-            Mode::Apply if self.labels_namespaces && !stored.root().is_null() => {
+            Mode::Apply if always_exists && self.labels_namespaces && !stored.root().is_null() => {
                 encode(&json!({"metadata": {"name": name, "labels": {NAME_LABEL: name}}}))
             }
             Mode::Test | Mode::Apply if always_exists => encode(&json!({"metadata": {"name": name}})),
