@@ -66,7 +66,8 @@ fn only_an_object_that_equals_a_signed_manifest_is_admitted() -> Result<()> {
     // The denial is YAML, whose lines are folded.
     let refused = |object: &Value, reason: &str| {
         let denial = namespace.create(&object.to_string())?.assert_refused("signed")?;
-        Ok(ensure!(denial.split_whitespace().collect::<Vec<_>>().join(" ").contains(reason), "{denial}"))
+        ensure!(denial.split_whitespace().collect::<Vec<_>>().join(" ").contains(reason), "{denial}");
+        Ok(())
     };
     let (service, job) = (signed(&factory, SERVICE)?, signed(&factory, JOB)?);
     let other_message = json!({"cosign.sigstore.dev/message": pki::base64(packed(SERVICE.replace("80", "81"))?)});
