@@ -74,6 +74,10 @@ impl<'e> Checker<'e> {
                 "_!=_" => Op::NotEqual(pair),
                 "_[_]" => Op::Index(pair, Access::Required),
                 "_[?_]" => Op::Index(pair, Access::Optional),
+                // Kubernetes' optimizer drops the left side, and any error in it.
+                "@in" if self.env.dialect.has(Feature::Strict) && is_empty_list(&pair) => {
+                    Op::Constant(Constant::Bool(false))
+                }
                 "or" => Op::Otherwise(pair, Fallback::Optional),
                 "orValue" => Op::Otherwise(pair, if lenient { Fallback::LenientValue } else { Fallback::Value }),
                 _ => Op::Call(callee, pair),
@@ -141,4 +145,8 @@ impl<'e> Checker<'e> {
         }
         Ok(())
     }
+}
+
+fn is_empty_list([_, right]: &[Node; 2]) -> bool {
+    matches!(&right.op, Op::Constant(Constant::List(items)) if items.is_empty())
 }

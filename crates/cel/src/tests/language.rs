@@ -43,6 +43,7 @@ fn operators() {
             "[object.map == {'b': 2.0, 'a': 1.0}, object.list == [1, 2], object.map == {'a': 1, 'c': 2}]",
             "[true,false,false]",
         ),
+        ("object.absent in []", "false"),
         ("[object.two in object.list, 'a' in object.map, 'z' in ['a', 'b']]", "[true,true,false]"),
         ("[size('héé'), object.list.size(), size(object.map)]", "[3,3,2]"),
         ("object.yes ? 1 : object.missing ? 2 : 3", "1"),
