@@ -71,7 +71,7 @@ fn a_scan_has_no_result_where_conditions_are_false() {
 
 #[test]
 fn a_rule_that_cannot_be_evaluated_follows_the_failure_policy_and_hides_no_other() {
-    let lookup = r#"validations: [{expression: 'has(resource.Get("v1", "secrets", "a", "b").data)'}]"#;
+    let lookup = r#"validations: [{expression: 'has(resource.Get("v1", "services", "a", "b").spec)'}]"#;
     let budget = "validations: [{expression: 'lists.range(100000).all(a, lists.range(100000).all(b, a + b >= 0))'}]";
     let selector = PODS.replacen(
         "{resourceRules",

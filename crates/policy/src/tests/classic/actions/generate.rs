@@ -80,7 +80,7 @@ fn a_missing_source_is_told_from_a_failed_lookup() {
     };
     let gone: &[&str] = &["source resource v1/configmaps/bank/z not found"];
     for (policy, expected) in
-        [(classic("ConfigMap"), gone), (cel("configmaps"), gone), (classic("Secret"), &[]), (cel("secrets"), &[])]
+        [(classic("ConfigMap"), gone), (cel("configmaps"), gone), (classic("Service"), &[]), (cel("services"), &[])]
     {
         let world = world(&policy);
         let result = result(&world);
