@@ -251,14 +251,14 @@ fn switching(cluster: &Cluster) -> Result<()> {
     let mut template = own.get("Deployment", ADMISSION)?["spec"]["template"].take();
     let container = &mut template["spec"]["containers"][0];
     container["image"] = "kyverno/kyverno:v1.18.2".into();
-    container["args"].as_array_mut().context("no arguments")?.push("--enableDeferredLoading=false".into());
+    container["args"].as_array_mut().context("no arguments")?.push("--profile=true".into());
     let patch = json!({"metadata": {"labels": {"helm.sh/chart": "kyverno-3.8.2"}}, "spec": {"template": template}});
     own.patch("Deployment", ADMISSION, &patch.to_string())?.assert_accepted()?;
     let server = "{metadata: {labels: {kube-aggregator.kubernetes.io/automanaged: null}}, spec: {service: {namespace: former, name: reports-server}}}";
     cluster.patch("APIService", "v1alpha2.wgpolicyk8s.io", server)?.assert_accepted()?;
     let changes = [
         "switch-blocked Kyverno: v1.18.2",
-        "switch-blocked admission-controller: --enableDeferredLoading",
+        "switch-blocked admission-controller: --profile",
         "switch-blocked wgpolicyk8s.io: reports-server",
         "switch-blocked broken: spec.validations[0]",
         "switch-blocked elsewhere: RFC 3339",

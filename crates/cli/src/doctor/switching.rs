@@ -37,9 +37,11 @@ const DIFFERENCES: [Difference; 8] = [
     Difference {
         shows: |it| {
             let authorizes = |header: Json<'_>| header.text_at(&["key"]).eq_ignore_ascii_case("authorization");
-            it.path.ends_with(".apiCall.service") && !items(it.value, &["headers"]).any(authorizes)
+            it.policy.kind().is_namespaced()
+                && it.path.ends_with(".apiCall.service")
+                && !items(it.value, &["headers"]).any(authorizes)
         },
-        change: "Kyverno adds a token to this call, and Ephor adds none",
+        change: "Kyverno adds a token to this call, and Ephor adds none for a namespaced policy",
         mend: "if the service needs one, set Authorization in headers",
     },
     Difference {
