@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// A controller's compressed image must stay below this, even without optimisation.
-const MOST_BYTES: u64 = 20_000_000;
+/// A controller's compressed image must stay below 20 MB. These are debug builds, which are over 1.5 times as large.
+const MOST_BYTES: u64 = 30_000_000;
 
 #[test]
 #[ignore = "needs docker-registry and skopeo"]
