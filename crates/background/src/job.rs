@@ -40,6 +40,8 @@ pub(crate) enum Cause<'a> {
     Pass,
     /// Something that a synchronized object depends on may have changed.
     Recheck,
+    /// A requester whom the rule matches has deleted the trigger of this UID.
+    Dismissal(&'a str),
     /// Objects have the rule's labels, and the ledger does not know them.
     Found(&'a Entry),
 }
@@ -130,7 +132,7 @@ impl Job<'_> {
 impl Cause<'_> {
     /// It only looks after what a rule has made before, and serves no new trigger.
     pub(crate) fn is_upkeep(self) -> bool {
-        matches!(self, Cause::Recheck | Cause::Found(_))
+        matches!(self, Cause::Recheck | Cause::Dismissal(_) | Cause::Found(_))
     }
 
     /// Someone wants the rule to run now, whatever it did before.
@@ -143,7 +145,7 @@ impl Cause<'_> {
             Cause::Request(_) => "request",
             Cause::Asked => "annotation",
             Cause::Pass => "pass",
-            Cause::Recheck | Cause::Found(_) => "synchronization",
+            Cause::Recheck | Cause::Dismissal(_) | Cause::Found(_) => "synchronization",
         }
     }
 }

@@ -46,6 +46,9 @@ pub(crate) struct Entry {
     /// Who made that request, if the rule depends on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) requester: Option<Document>,
+    /// The UID of the trigger, once a requester whom the rule matches has deleted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) dismissed: Option<String>,
     /// Digests of the rule, of the names in it, and of the result, when it last ran; 0 if it has not run here.
     pub(crate) rule: u64,
     pub(crate) aim: u64,

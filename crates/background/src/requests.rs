@@ -146,10 +146,10 @@ async fn perform(term: &Term, request: Json<'_>) -> Result<(), Fault> {
 
 async fn perform_item(term: &Term, spec: Json<'_>, item: Json<'_>, occasion: Option<&Occasion>) -> Result<(), Fault> {
     let key = rule_key(spec, item.text_at(&["rule"]))?;
-    if term.rule(key.id()).is_none() {
+    let Some(rule) = term.rule(key.id()) else {
         // Admission may have learnt of a new policy first.
         return key.confirm(term, None).await.map(drop);
-    }
+    };
     let named = item.get("trigger").or_else(|| item.get("resource")).unwrap_or_default();
     let (trigger, trigger_uid) = match occasion {
         Some(occasion) if named.text_at(&["kind"]).is_empty() => {
@@ -160,13 +160,19 @@ async fn perform_item(term: &Term, spec: Json<'_>, item: Json<'_>, occasion: Opt
         _ => (Address::typed(named, named), named.text_at(&["uid"]).to_owned()),
     };
     let is_set = |field| item.get(field) == Some(Json::Bool(true));
+    let is_dismissal = is_set("deleteDownstream")
+        && rule.upkeep.minds_who_deletes()
+        && occasion.is_some_and(|occasion| occasion.operation() == Some(Operation::Delete));
     let cause = match occasion {
         // Kyverno's own requests ask for a deletion outright. Here that is only a reason to look.
-        _ if is_set("deleteDownstream") || is_set("cacheRestore") => Cause::Recheck,
+        _ if is_set("deleteDownstream") && !is_dismissal || is_set("cacheRestore") => Cause::Recheck,
         // Kyverno asks for a whole pass in this way, and every start makes one.
         None if trigger.name.is_empty() => return Ok(()),
         None => Cause::Pass,
-        Some(occasion) if has_landed(term, occasion, &trigger, &trigger_uid).await? => Cause::Request(occasion),
+        Some(occasion) if has_landed(term, occasion, &trigger, &trigger_uid).await? => match is_dismissal {
+            true => Cause::Dismissal(&trigger_uid),
+            false => Cause::Request(occasion),
+        },
         Some(occasion) => {
             let verb = if occasion.operation() == Some(Operation::Delete) { "deleted" } else { "stored" };
             return Err(Fault::new(Outlook::Doubtful, format!("the trigger {trigger} has not been {verb}")));

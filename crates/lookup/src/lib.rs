@@ -200,6 +200,10 @@ impl Answers {
         self.known.retain(|lookup, answer| !matches!((lookup, answer), (Lookup::Http(_), Ok(_))));
     }
 
+    pub fn forget(&mut self, lookup: &Lookup) {
+        self.known.remove(lookup);
+    }
+
     /// Everything that was asked, which is what the results depend on.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Lookup, &Answer)> {
         self.known.iter()

@@ -61,6 +61,13 @@ pub struct Nature {
     pub volatile: bool,
 }
 
+impl Upkeep {
+    /// Its objects go with their trigger only if the rule matches the requester who deletes that.
+    pub fn minds_who_deletes(&self) -> bool {
+        self.synchronize && self.nature.filters_requesters && !self.nature.on_delete
+    }
+}
+
 impl Nature {
     pub(crate) fn of_rule(
         spec: &api::PolicySpec,

@@ -238,3 +238,32 @@ fn a_change_that_would_delete_too_many_targets_waits_for_approval() -> Result<()
     eventually("the deletions", || has_copies(0))?;
     eventually("the hold to end", || hold()?.is_empty().then_some(()).context("it has not"))
 }
+
+#[test]
+fn a_target_outlives_a_trigger_that_an_excluded_requester_deletes() -> Result<()> {
+    let cluster = Story::begin()?;
+    let (_admission, _background) = start(&cluster, &[])?;
+    let shop = cluster.scratch_namespace()?;
+    let rule = json!({
+        "name": "copy",
+        "match": {"resources": {"kinds": ["ServiceAccount"], "names": ["by-*"]}},
+        "exclude": {"subjects": [{"kind": "User", "name": "janitor"}]},
+        "generate": {
+            "apiVersion": "v1", "kind": "ConfigMap", "name": "{{ request.name }}", "namespace": shop.namespace,
+            "data": {"data": {"a": "b"}}, "synchronize": true,
+        },
+    });
+    let spec = json!({"background": false, "rules": [rule]});
+    let policy =
+        json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "picky"}, "spec": spec});
+    cluster.install(&policy.to_string())?;
+    for user in ["janitor", "owner"] {
+        let (name, user) = (format!("by-{user}"), format!("--as={user}"));
+        shop.apply(&format!("{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}}}}}"))?;
+        eventually("the target", || shop.get("ConfigMap", &name))?;
+        cluster.run("kubectl", &["delete", "sa", &name, "-n", &shop.namespace, &user, "--as-group=system:masters"])?;
+    }
+    eventually("a deletion", || shop.get("ConfigMap", "by-owner").err().context("it is still there"))?;
+    wait_for_empty_queue(&cluster)?;
+    shop.get("ConfigMap", "by-janitor").map(drop)
+}

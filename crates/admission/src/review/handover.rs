@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 use ephor_formats::names::is_label_value;
 use ephor_json::{Arena, Json};
 use ephor_policy::{
-    ActivePolicy, Focus, Operation, Origin, Outcome, Policy, Request, SkipReason, Stage, Upkeep, rerun_token,
+    ActivePolicy, Focus, Operation, Origin, Outcome, Policy, Request, Response, SkipReason, Stage, Upkeep, rerun_token,
 };
 use ephor_runtime::background::{self, Bulletin, CLONE_SOURCE, NOTICE, POLICY_NAME, without_secret_values};
 use ephor_runtime::events::Reference;
@@ -39,8 +39,16 @@ pub(super) struct Handover {
 struct Work<'p> {
     active: &'p ActivePolicy,
     upkeep: &'p Upkeep,
+    errand: Errand,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Errand {
+    Run,
+    /// A requester whom the rule matches is deleting a trigger. No watch tells who did that.
+    Dismiss,
     /// The rule is not triggered, but something that it keeps synchronized depends on the object.
-    is_notice: bool,
+    Notice,
 }
 
 impl Handover {
@@ -80,10 +88,13 @@ impl Reviewer {
                         _ => upkeep.nature.targets_its_triggers,
                     };
                 let is_triggered = !is_deaf && triggers(inquiry, active, upkeep, request).await;
-                work.extend(is_triggered.then_some(Work { active, upkeep, is_notice: false }));
+                work.extend(is_triggered.then_some(Work { active, upkeep, errand: Errand::Run }));
+                if dismisses(inquiry, active, upkeep, request).await {
+                    work.push(Work { active, upkeep, errand: Errand::Dismiss });
+                }
                 let may_need_notice = !is_watched && !is_own && notice.is_none() && request.subresource.is_empty();
                 if may_need_notice && needs_notice(inquiry, active, upkeep, request, is_triggered).await {
-                    notice = Some(Work { active, upkeep, is_notice: true });
+                    notice = Some(Work { active, upkeep, errand: Errand::Notice });
                 }
             }
         }
@@ -123,13 +134,30 @@ impl Reviewer {
 /// An exception or an error counts, since the background controller reports those.
 async fn triggers(inquiry: &mut Inquiry, active: &ActivePolicy, upkeep: &Upkeep, request: &Request<'_>) -> bool {
     let is_classic = active.policy().kind().is_classic();
-    let focus = Focus { rule: is_classic.then_some(upkeep.rule.as_str()), triggers_only: true, itself: false };
-    let response = inquiry.evaluate(active, upkeep.stage, &Request { focus, ..*request }).await;
-    response.results.iter().any(|result| match result.outcome {
+    probe(inquiry, active, upkeep, request).await.results.iter().any(|result| match result.outcome {
         // A condition that breaks is false, unless a lookup is to blame.
         Outcome::Error if !is_classic => inquiry.answers().iter().any(|(_, answer)| answer.is_err()),
         outcome => outcome != Outcome::Skip(SkipReason::Conditions),
     })
+}
+
+/// Only `match` and `exclude` count. Preconditions are written for an object, which a deletion lacks.
+async fn dismisses(inquiry: &mut Inquiry, active: &ActivePolicy, upkeep: &Upkeep, request: &Request<'_>) -> bool {
+    request.operation == Operation::Delete
+        && upkeep.minds_who_deletes()
+        && !probe(inquiry, active, upkeep, request).await.results.is_empty()
+}
+
+/// Runs a rule up to its action.
+async fn probe<'p>(
+    inquiry: &mut Inquiry,
+    active: &'p ActivePolicy,
+    upkeep: &Upkeep,
+    request: &Request<'_>,
+) -> Response<'p> {
+    let rule = active.policy().kind().is_classic().then_some(upkeep.rule.as_str());
+    let focus = Focus { rule, triggers_only: true, itself: false };
+    inquiry.evaluate(active, upkeep.stage, &Request { focus, ..*request }).await
 }
 
 /// Whether a watch on the object would have given the background controller something to do for this rule.
@@ -174,24 +202,28 @@ impl Work<'_> {
         self.active.policy()
     }
 
+    fn is_notice(&self) -> bool {
+        self.errand == Errand::Notice
+    }
+
     /// The background controller may not read role bindings.
     fn needs_roles(&self) -> bool {
         let nature = &self.upkeep.nature;
         let depends = nature.filters_requesters || nature.reads_requester || self.active.exceptions().next().is_some();
-        depends && !self.is_notice && self.policy().kind().is_classic()
+        depends && self.errand == Errand::Run && self.policy().kind().is_classic()
     }
 
     /// No later request can stand in for this one.
     fn is_unique(&self, request: &Request<'_>) -> bool {
         let makes_another =
             self.upkeep.nature.volatile && self.upkeep.stage == Stage::Generate && !self.upkeep.synchronize;
-        !self.is_notice && (makes_another || Reference::to_subject(request).name.is_empty())
+        !self.is_notice() && (makes_another || Reference::to_subject(request).name.is_empty())
     }
 
     fn name(&self, request: &Request<'_>) -> String {
         let (subject, review) = (Reference::to_subject(request), request.review);
-        let rule =
-            (!self.is_notice).then(|| (self.policy().kind().name(), &self.policy().identity().key, &self.upkeep.rule));
+        let rule = (!self.is_notice())
+            .then(|| (self.policy().kind().name(), &self.policy().identity().key, &self.upkeep.rule));
         let user = self.upkeep.nature.reads_requester.then(|| review.text_at(&["userInfo", "username"]));
         let unique = self.is_unique(request).then(|| review.text_at(&["uid"]));
         let key = json!([rule, subject, request.subresource, request.operation == Operation::Delete, user, unique]);
@@ -203,7 +235,7 @@ impl Work<'_> {
         let trigger = Reference { namespace: trigger_namespace(request).into(), ..trigger };
         let (name, is_generate) = (policy.identity().name.as_str(), upkeep.stage == Stage::Generate);
         let api_version = trigger.api_version.replace('/', "-");
-        let labels = match (self.is_notice, is_generate) {
+        let labels = match (self.is_notice(), is_generate) {
             (true, _) => vec![(NOTICE.to_owned(), "")],
             (_, true) => vec![(POLICY_NAME.to_owned(), name)],
             _ => [
@@ -218,8 +250,8 @@ impl Work<'_> {
         };
         let labels: BTreeMap<_, _> = labels.into_iter().filter(|(_, value)| is_label_value(value)).collect();
         let rule = if policy.kind().is_classic() { &upkeep.rule } else { name };
-        let context =
-            json!({"rule": rule, "trigger": trigger, "deleteDownstream": false, "synchronize": upkeep.synchronize});
+        let is_dismissal = self.errand == Errand::Dismiss;
+        let context = json!({"rule": rule, "trigger": trigger, "deleteDownstream": is_dismissal, "synchronize": upkeep.synchronize});
         let family = if policy.kind().is_classic() { "" } else { "cel-" };
         let user = request.review.get("userInfo").unwrap_or(Json::Object(Default::default()));
         json!({
@@ -231,7 +263,7 @@ impl Work<'_> {
                 "policy": policy.identity().key,
                 "rule": rule,
                 "resource": trigger,
-                "ruleContext": Vec::from_iter((is_generate && !self.is_notice).then_some(context)),
+                "ruleContext": Vec::from_iter((is_generate && !self.is_notice()).then_some(context)),
                 "deleteDownstream": false,
                 "context": {
                     "userInfo": {"userInfo": user, "roles": held.roles, "clusterRoles": held.cluster_roles},
@@ -269,9 +301,9 @@ impl Work<'_> {
             let annotations = json!({"kyverno.io/reconcile": rerun_token(object)});
             json!({"metadata": {"name": text("name"), "uid": text("uid"), "resourceVersion": version, "annotations": annotations}})
         };
-        let new = if is_stored || self.is_notice { identity(object) } else { json!(whole(object)) };
+        let new = if is_stored || self.is_notice() { identity(object) } else { json!(whole(object)) };
         let old = match self.upkeep.nature.reads_old_object {
-            _ if self.is_notice => identity(old_object),
+            _ if self.is_notice() => identity(old_object),
             true if is_stored => json!(without_secret_values(&arena, old_object, object)),
             false if is_stored => identity(old_object),
             _ => json!(whole(old_object)),

@@ -75,9 +75,12 @@ pub(crate) async fn run(job: Job<'_>, rule: Option<&Rule>) -> Result<(), Fault> 
     outcome.inspect(|()| attendance.succeeded())
 }
 
-/// The ledger's entry, with what has been found by its labels.
+/// The ledger's entry, with what the job's cause adds to it.
 fn known(job: Job<'_>) -> Option<Entry> {
     let stored = job.term.ledger.entry(job.id);
+    if let Cause::Dismissal(uid) = job.cause {
+        return stored.map(|entry| Entry { dismissed: Some(uid.into()), ..entry });
+    }
     let Cause::Found(found) = job.cause else { return stored };
     let Some(mut entry) = stored else { return Some(found.clone()) };
     let known: HashSet<u64> = entry.targets.iter().map(|target| target.address.id()).collect();
@@ -111,7 +114,7 @@ impl<'a> Run<'a> {
         let address = address.unwrap_or(self.job.trigger).clone();
         let Some(trigger) = term.cluster.get(&address).await? else {
             self.entry.take_if(|_| nature.on_delete);
-            return self.discard(Reason::TriggerGone, None).await;
+            return self.discard(self.departure(), None).await;
         };
         let trigger = trigger.root();
         self.seen.insert(address.id(), version(trigger).unwrap_or_default());
@@ -148,13 +151,18 @@ impl<'a> Run<'a> {
             namespace = namespace.or(finding.namespace);
         }
         if is_successor && !nature.on_delete {
-            self.discard(Reason::TriggerGone, namespace.as_deref()).await
+            self.discard(self.departure(), namespace.as_deref()).await
         } else if is_known && !nature.reads_old_object {
             self.discard(Reason::Mismatch, namespace.as_deref()).await
         } else {
             // The request that matched cannot be made again, so a mismatch proves nothing.
             Ok(())
         }
+    }
+
+    fn departure(&self) -> Reason {
+        let is_dismissed = self.entry.as_ref().is_some_and(|entry| entry.dismissed.as_ref() == Some(&entry.uid));
+        if self.rule.upkeep.minds_who_deletes() && !is_dismissed { Reason::Abandoned } else { Reason::TriggerGone }
     }
 
     async fn discard(&mut self, reason: Reason, namespace: Option<&Document>) -> Result<(), Fault> {

@@ -52,6 +52,8 @@ impl Existing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reason {
     TriggerGone,
+    /// The trigger is gone, but not known to have been deleted by a requester whom the rule matches.
+    Abandoned,
     Mismatch,
     RuleGone {
         orphan: bool,
@@ -72,6 +74,8 @@ pub(super) enum Reason {
 pub(super) enum Fate {
     /// It stays, and may yet go with its trigger.
     Keep,
+    /// The same, but it is not made again once it is missing.
+    KeepWhileItExists,
     /// It stays, and is no longer looked after.
     Forget,
     /// The same, and it loses the rule's labels.
@@ -86,6 +90,7 @@ pub(super) fn fate(target: &Target, reason: Reason) -> Fate {
         Reason::RuleGone { orphan: true, .. } => Fate::Forget,
         Reason::RuleGone { keeps_copies: true, .. } => Fate::DeleteUnlessCopy,
         Reason::RuleGone { .. } | Reason::TriggerGone => Fate::Delete,
+        Reason::Abandoned => Fate::KeepWhileItExists,
         // Labels can be copied, so they alone do not show that the rule ever wanted it.
         _ if !target.made => Fate::Keep,
         Reason::Mismatch | Reason::LeftOut { is_classic: false, .. } => Fate::Delete,

@@ -47,6 +47,7 @@ pub(super) async fn prune(
             let is_spared = |live| is_terminating(live) || fate == Fate::DeleteUnlessCopy && marks::is_copy(live);
             let is_ours = |live| marks::belongs_to(live, grounds.key, job.trigger, &grounds.trigger_uids);
             match live.as_ref().map(Document::root).filter(|live| is_ours(*live) && !is_spared(*live)) {
+                Some(_) if fate == Fate::KeepWhileItExists => continue,
                 Some(live) if fate == Fate::Release => {
                     drop(cluster.update(&address, "", marks::released(live).root()).await?)
                 }

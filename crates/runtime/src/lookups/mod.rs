@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_json::Arena;
-use ephor_lookup::{Answers, Failure};
+use ephor_lookup::{Answers, Failure, Lookup, Method};
 use ephor_policy::{ActivePolicy, Needed, Outcome, Request, Response, Stage, evaluate};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
@@ -122,6 +122,7 @@ impl Inquiry {
         let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
         let span = traces::policy(policy.policy(), request);
         let writes = if policy.policy().withholds(stage) { Writes::DryRun } else { self.writes };
+        let mut rehearsed = Vec::new();
         let mut response = loop {
             let mut outcome = self.attempt(light_steps, policy, stage, request);
             if self.answers.ran_out_of_steps() {
@@ -136,10 +137,17 @@ impl Inquiry {
             }
             match outcome {
                 Ok(response) => break response,
-                Err(needed) => self.fetch(needed, writes).instrument(span.clone()).await,
+                Err(needed) => {
+                    let is_write =
+                        matches!(*needed.0, Lookup::Create { .. } | Lookup::Api { method: Method::Post, .. });
+                    rehearsed.extend((is_write && writes != self.writes).then(|| needed.0.clone()));
+                    self.fetch(needed, writes).instrument(span.clone()).await;
+                }
             }
         };
         redact::mask_secrets_read(&self.answers, &mut response);
+        // The same write by a policy that is no dry run has yet to be made.
+        rehearsed.iter().for_each(|write| self.answers.forget(write));
         traces::conclude(&span, &response);
         metrics::evaluated(request, stage, &response, started.elapsed());
         response
