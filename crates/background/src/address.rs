@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use ephor_formats::api::group_and_version;
 use ephor_json::Json;
 use ephor_runtime::events::Reference;
 use serde::{Deserialize, Serialize};
@@ -33,7 +34,7 @@ impl Address {
     }
 
     pub(crate) fn group_and_version(&self) -> (&str, &str) {
-        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+        group_and_version(&self.api_version)
     }
 
     /// The same in every API version.

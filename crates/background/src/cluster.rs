@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::api::api_version;
 use ephor_formats::names::is_dns_subdomain;
 use ephor_json::{Document, Json};
 use ephor_runtime::deletion::{Deletion, Judged};
@@ -171,8 +172,7 @@ pub(crate) async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> k
 }
 
 pub(crate) fn type_address(resource: &Resource) -> Address {
-    let api_version = format!("{}/{}", resource.group, resource.version);
-    Address::new([api_version.trim_start_matches('/'), &resource.kind, "", ""])
+    Address::new([&api_version(&resource.group, &resource.version), &resource.kind, "", ""])
 }
 
 fn authored() -> PostParams {

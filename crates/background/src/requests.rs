@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use ephor_formats::api::api_version;
 use ephor_json::{Arena, Document, Json};
 use ephor_policy::{Operation, PolicyKind, rerun_token};
 use ephor_runtime::background::{self, NOTICE};
@@ -224,7 +225,7 @@ async fn occasion(term: &Term, spec: Json<'_>) -> Result<Option<Occasion>, Fault
     let mut kind = review.text_at(&["kind", "kind"]).to_owned();
     if !review.text_at(&["subResource"]).is_empty() {
         let [group, version, plural] = ["group", "version", "resource"].map(|it| review.text_at(&["resource", it]));
-        let parent = Address::new([format!("{group}/{version}").trim_start_matches('/'), plural, "", ""]);
+        let parent = Address::new([&api_version(group, version), plural, "", ""]);
         let found = term.cluster.discovery.by_plural(&parent.api_version, plural).await;
         kind = found.map_err(|error| Fault::of_call("discover", &parent, &error))?.map_or(kind, |parent| parent.kind);
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::account;
 use ephor_json::{Document, Json};
 use ephor_policy::{Accounts, WriteVerdict, check_write};
 use ephor_runtime::lookups::Writes;
@@ -52,7 +53,7 @@ impl Handler for Reviewer {
 impl Reviewer {
     async fn check_policy(&self, object: Json<'_>, stored: Json<'_>, deadline: Instant) -> WriteVerdict {
         let Shared { process, flags, lookups, .. } = &*self.0;
-        let user = format!("system:serviceaccount:{}:{}", process.identity().namespace, flags.service_account_name);
+        let user = account::username(&process.identity().namespace, &flags.service_account_name);
         let (options, accounts) = (flags.process.policy_options(), Accounts { cleanup: &user, ..Accounts::default() });
         let mut inquiry = lookups.begin(Writes::DryRun, deadline);
         inquiry.settle(|answers| check_write(object, stored, &options, accounts, answers)).await.unwrap_or_default()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use ephor_formats::api::group_and_version;
 use ephor_json::{Document, Json};
 use ephor_policy::Schemas;
 
@@ -106,5 +107,5 @@ impl Kinds {
 }
 
 fn group(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
+    group_and_version(api_version).0
 }

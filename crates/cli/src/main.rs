@@ -31,7 +31,8 @@ use std::{env, panic, thread};
 
 use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser};
-use ephor_runtime::yaml;
+use ephor_formats::yaml;
+use ephor_runtime::flags::go_switch;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -159,11 +160,9 @@ fn grammar() -> clap::Command {
 fn as_in_go(command: clap::Command) -> clap::Command {
     let with_value = |arg: Arg| match arg.get_action() {
         ArgAction::SetTrue => {
-            let arg = if arg.get_default_values().is_empty() { arg.default_value("false") } else { arg };
-            let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
-            let hidden = arg.get_default_values() == ["false"];
-            let arg = arg.value_parser(clap::builder::BoolishValueParser::new()).value_name("BOOL");
-            arg.hide_possible_values(true).hide_default_value(hidden)
+            let arg = go_switch(arg);
+            let is_off = arg.get_default_values() == ["false"];
+            arg.hide_default_value(is_off)
         }
         _ => arg,
     };

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ephor_formats::names::is_dns_subdomain;
+use ephor_formats::yaml;
 use ephor_images::{Images, Layer, Login};
 use ephor_lookup::image::Provider;
 use ephor_policy::PolicyKind;
 use ephor_runtime::lookups::RegistrySource;
-use ephor_runtime::yaml;
 
 use crate::input::policies::Loader;
 use crate::input::{Source, Syntax, manifest_files};

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use ephor_formats::text::printable;
 use unicode_width::UnicodeWidthStr;
 
 /// Above this many rows, the header says how many there are.
@@ -67,7 +68,7 @@ impl Layout {
     fn cells(self, id: &str, rows: &[Row], escape: fn(&str) -> String) -> Vec<Vec<String>> {
         let line = |cells: [&str; 7]| {
             let shown = cells.into_iter().take(if self.messages { 7 } else { 6 });
-            shown.map(|cell| escape(&cell.trim().replace(char::is_control, " "))).collect()
+            shown.map(|cell| escape(&printable(cell.trim()))).collect()
         };
         let rows = rows.iter().map(|row| {
             line([&row.id.to_string(), &row.policy, &row.rule, &row.resource, row.result, &row.reason, &row.message])

@@ -70,8 +70,3 @@ fn progress(doing: &'static str, count: usize) -> ProgressBar {
     bar.enable_steady_tick(Duration::from_millis(200));
     bar.with_message(doing).with_finish(ProgressFinish::AndClear)
 }
-
-/// One line of text from a resource or a policy, which must not steer the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}

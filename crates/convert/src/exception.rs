@@ -1,6 +1,7 @@
 //! A classic exception names rules, and a CEL one the policies that they have become.
 
 use ephor_formats::glob;
+use ephor_formats::workload::rule_name;
 use ephor_json::Json;
 
 use crate::cel::{self, FALSE, TRUE, and, name, text};
@@ -30,7 +31,7 @@ pub(crate) fn translate(exception: Json<'_>, policy: Json<'_>, rules: &[Translat
     let mut groups: Vec<(String, Yaml, Vec<&Translated>)> = Vec::new();
     for (rule, source) in rules.iter().zip(items(policy.get("spec").unwrap_or_default(), "rules")) {
         let is_named = |prefix: &str| {
-            let derived: String = prefix.chars().chain(source.text_at(&["name"]).chars()).take(63).collect();
+            let derived = rule_name(prefix, source.text_at(&["name"]));
             globs.iter().any(|glob| glob::matches(glob, &derived))
         };
         let named = rule.draft.reach.by_rule(is_named);

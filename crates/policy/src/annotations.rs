@@ -1,4 +1,4 @@
-//! The `ephor.dev` annotations on policies and exceptions.
+//! The annotations that steer policies and exceptions.
 
 use ephor_json::Json;
 use jiff::Timestamp;
@@ -8,6 +8,8 @@ use crate::{Problem, Severity};
 pub const PAUSED: &str = "ephor.dev/paused";
 pub const DRY_RUN: &str = "ephor.dev/dry-run";
 pub const EXPIRES: &str = "ephor.dev/expires";
+/// A new value runs rules again.
+pub const RECONCILE: &str = "kyverno.io/reconcile";
 /// Releases deletions that are held.
 pub const APPROVAL: &str = "ephor.dev/approve-deletions";
 

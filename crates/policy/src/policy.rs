@@ -272,7 +272,7 @@ impl Policy {
 
 /// The value of the annotation that asks for rules to run again, on a policy or on a trigger.
 pub fn rerun_token(object: Json<'_>) -> &str {
-    object.text_at(&["metadata", "annotations", "kyverno.io/reconcile"])
+    object.text_at(&["metadata", "annotations", crate::annotations::RECONCILE])
 }
 
 impl Identity {

@@ -1,5 +1,6 @@
 //! What is being judged: an admission request, real or invented for a scan or a file.
 
+use ephor_formats::api::group_and_version;
 use ephor_jmespath::image::DefaultRegistry;
 use ephor_json::{Arena, Json, Object};
 
@@ -139,7 +140,7 @@ impl<'a> Request<'a> {
     /// The request that nobody in particular would make for `object`. An UPDATE changes nothing.
     pub fn simulate(arena: &'a Arena, object: Json<'a>, plural: &'a str, operation: Operation, origin: Origin) -> Self {
         let api_version = object.text_at(&["apiVersion"]);
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_and_version(api_version);
         let resource = ResourceType { group, version, plural, kind: object.text_at(&["kind"]) };
         let (name, namespace) = (object.text_at(&["metadata", "name"]), object.text_at(&["metadata", "namespace"]));
         let (object, old_object) = match operation {

@@ -1,6 +1,7 @@
 //! Reads objects other than the request's, and keeps a changed one in its place.
 
 use ephor_json::{Arena, Json};
+use ephor_lookup::Answers;
 use ephor_lookup::{Lookup, Miss};
 
 use crate::evaluate::{Halt, Scene};
@@ -9,15 +10,15 @@ use crate::{Identity, Needed};
 /// Each target has a budget of its own, so their number is what bounds the work of one trigger.
 pub(crate) const MAX_TARGETS: usize = 10_000;
 
-pub(crate) fn ask(scene: Scene<'_>, lookup: Lookup) -> Result<Json<'_>, Halt> {
-    scene.answers.get(lookup).map_err(|miss| match miss {
+pub(crate) fn ask(answers: &Answers, lookup: Lookup) -> Result<Json<'_>, Halt> {
+    answers.get(lookup).map_err(|miss| match miss {
         Miss::Needed(lookup) => Halt::Needed(Needed(lookup)),
         Miss::Failed(failure) => Halt::Failed(failure.to_string()),
     })
 }
 
 pub(crate) fn is_namespaced(scene: Scene<'_>, api_version: &str, kind: &str) -> Result<bool, Halt> {
-    let found = ask(scene, Lookup::Resource { api_version: api_version.into(), kind: kind.into() })?;
+    let found = ask(scene.answers, Lookup::Resource { api_version: api_version.into(), kind: kind.into() })?;
     Ok(found.get("namespaced") == Some(Json::Bool(true)))
 }
 

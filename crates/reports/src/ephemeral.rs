@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_api::report::{ClusterEphemeralReport, EphemeralReport, PolicyResult};
+use ephor_formats::api::api_version;
 use ephor_json::{Document, Json};
 use ephor_runtime::Causes;
 use ephor_runtime::ephemeral::REPLACES;
@@ -178,9 +179,7 @@ fn read(report: Json<'_>) -> (Subject, Vec<PolicyResult>) {
     // Kyverno leaves `owner` empty.
     let noted = |map, field: &str| report.text_at(&["metadata", map, &format!("audit.kyverno.io/resource.{field}")]);
     let subject = Subject {
-        api_version: format!("{}/{}", noted("labels", "group"), noted("labels", "version"))
-            .trim_start_matches('/')
-            .into(),
+        api_version: api_version(noted("labels", "group"), noted("labels", "version")).into(),
         kind: noted("labels", "kind").into(),
         namespace: namespace.into(),
         name: noted("annotations", "name").into(),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use ephor_api::cel::DeletionPropagation;
+use ephor_formats::api::api_version;
 use ephor_json::Json;
 pub use ephor_policy::annotations::APPROVAL;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -81,7 +82,7 @@ impl Judged {
     pub fn reference(&self) -> Reference {
         let Resource { group, version, kind, .. } = &*self.resource;
         Reference {
-            api_version: format!("{group}/{version}").trim_start_matches('/').into(),
+            api_version: api_version(group, version),
             kind: kind.clone(),
             namespace: self.namespace.to_string(),
             name: self.name.to_string(),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::api::group_and_version;
 use ephor_formats::glob;
 use ephor_policy::ResourceType;
 use futures::StreamExt;
@@ -103,7 +104,7 @@ impl Discovery {
     pub async fn matching(&self, [group, version, kind, subresource]: [&str; 4]) -> kube::Result<Vec<Resource>> {
         let mut api_versions = self.api_versions().await?;
         api_versions.retain(|api_version| {
-            let (its_group, its_version) = api_version.split_once('/').unwrap_or(("", api_version));
+            let (its_group, its_version) = group_and_version(api_version);
             glob::matches(group, its_group) && glob::matches(version, its_version)
         });
         let mut found = Vec::new();
@@ -131,7 +132,7 @@ impl Discovery {
         if let Some((_, resources)) = self.versions.lock().get(api_version).filter(|(read, _)| read.elapsed() < age) {
             return Ok(Arc::clone(resources));
         }
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_and_version(api_version);
         let listed = match group {
             _ if !is_api_version(api_version) => return Ok(Arc::default()),
             "" => self.client.list_core_api_resources(version).await,

@@ -5,6 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use ephor_api::report::{ClusterEphemeralReport, EphemeralReport, EphemeralReportSpec, PolicyResult, Summary};
+use ephor_formats::api::group_and_version;
 use ephor_formats::names::is_label_value;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta, PostParams};
@@ -16,9 +17,10 @@ use crate::watch::Source;
 use crate::{Causes, Mirror, Process};
 
 const SOURCE: &str = "audit.kyverno.io/source";
-/// They outlast an outage of some 25 seconds.
+
 /// The annotation that holds [`Report::replaces`].
 pub const REPLACES: &str = "ephor.dev/replaces-version";
+/// They outlast an outage of some 25 seconds.
 const MOST_TRIES: u32 = 8;
 
 static OFFERED: LazyLock<Metric> =
@@ -102,7 +104,7 @@ impl Report {
     fn parts(self, source: &str) -> (ObjectMeta, EphemeralReportSpec) {
         let Report { subject: Reference { api_version, kind, namespace, name, uid }, plural, stem, results, replaces } =
             self;
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+        let (group, version) = group_and_version(&api_version);
         let gvr = [plural.as_str(), version, group].join(".");
         let labels = [
             ("app.kubernetes.io/managed-by", "kyverno"),

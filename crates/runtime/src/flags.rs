@@ -204,7 +204,8 @@ fn bare_means_true(flag: Arg) -> Arg {
     flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true")
 }
 
-fn go_switch(flag: Arg) -> Arg {
+/// Lets a switch take `=true` or `=false`, as in Go.
+pub fn go_switch(flag: Arg) -> Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
     }

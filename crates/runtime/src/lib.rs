@@ -3,6 +3,7 @@
 //! A controller reads its flags with [`flags::parse`] and hands its work to [`run`]. Each part that it starts with the
 //! [`Process`] keeps itself current until the process ends, and holds readiness back until its first list is in.
 
+pub mod access;
 pub mod background;
 pub mod certificates;
 pub mod client;
@@ -10,7 +11,7 @@ pub mod deletion;
 pub mod discovery;
 pub mod ephemeral;
 pub mod events;
-pub mod exceptions;
+
 pub mod flags;
 mod lease;
 pub mod logs;
@@ -30,7 +31,6 @@ pub mod settings;
 mod throttle;
 pub mod watch;
 pub mod webhooks;
-pub mod yaml;
 
 pub use lease::Election;
 pub use logs::Causes;

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::io::{IsTerminal, stderr};
 
+use ephor_formats::text::printable;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -65,7 +66,7 @@ impl fmt::Display for Causes<'_> {
             }
         }
         // An error may quote an object, whose text must not start a log line of its own.
-        formatter.write_str(&line.trim_end_matches(": ").replace(char::is_control, " "))
+        formatter.write_str(&printable(line.trim_end_matches(": ")))
     }
 }
 

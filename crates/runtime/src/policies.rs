@@ -24,9 +24,8 @@ const BURST: Duration = Duration::from_millis(20);
 /// A timer does not follow the wall clock when that is set.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// The kinds of exception that are read: group, stored version, and whether an unset `--exceptionNamespace` means all.
-const EXCEPTION_KINDS: [(&str, &str, bool); 2] =
-    [("kyverno.io", "v2", false), ("policies.kyverno.io", "v1beta1", true)];
+/// The group and the stored version of each kind of PolicyException.
+pub const EXCEPTION_VERSIONS: [(&str, &str); 2] = [("kyverno.io", "v2"), ("policies.kyverno.io", "v1beta1")];
 
 /// Each clone keeps its own place in [`Policies::changed`].
 #[derive(Clone)]
@@ -68,8 +67,8 @@ impl Policies {
         let flags = process.flags();
         let built = PolicyKind::ALL.into_iter().filter(|kind| !kind.deletes());
         let stored: Vec<_> = built.map(|kind| mirror_policies(process, kind)).collect();
-        let honoured = EXCEPTION_KINDS.iter().filter(|_| flags.enable_policy_exception);
-        let exceptions = honoured.map(|(group, version, _)| mirror_exceptions(process, group, version)).collect();
+        let honoured = EXCEPTION_VERSIONS.iter().filter(|_| flags.enable_policy_exception);
+        let exceptions = honoured.map(|(group, version)| mirror_exceptions(process, group, version)).collect();
         let (publisher, snapshot) = watch::channel(None);
         tokio::spawn(publish(stored.clone(), exceptions, native, publisher, process.gate("policies")));
         Policies { snapshot, stored }
@@ -131,10 +130,9 @@ impl ProcessFlags {
 
 /// As [`ProcessFlags::exception_ignored`]. `allowed` is `--exceptionNamespace`, if exceptions are enabled.
 pub fn exception_ignored(allowed: Option<&str>, group: &str, namespace: &str) -> Option<&'static str> {
-    let unset_means_all = EXCEPTION_KINDS.iter().any(|kind| kind.0 == group && kind.2);
     match allowed {
         None => Some("PolicyException resources would not be processed until it is enabled."),
-        Some("") if unset_means_all => None,
+        Some("") if group == "policies.kyverno.io" => None,
         Some("") => Some("The exceptionNamespace flag is not set"),
         Some(allowed) if allowed == "*" || allowed == namespace => None,
         Some(_) => Some("PolicyException resource namespace must match the defined namespace."),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use ephor_json::Json;
 use ephor_policy::PolicyKind;
+use ephor_runtime::policies::EXCEPTION_VERSIONS;
 use ephor_runtime::watch::{Change, Source};
 use futures::StreamExt;
 use kube::Client;
@@ -65,10 +66,10 @@ pub(crate) fn start(app: &Arc<App>, client: &Client, fresh: &mpsc::Sender<Fresh>
     let definition = |group, version, kind, plural| Feed::new(Topic::Definitions, group, version, kind, plural);
     let kinds = PolicyKind::ALL.into_iter().filter(|kind| !kind.deletes()).chain([native]);
     let policies = kinds.map(|kind| definition(kind.group(), kind.stored_version(), kind.name(), kind.plural()));
-    let first = policies.chain([
+    let exceptions =
+        EXCEPTION_VERSIONS.map(|(group, version)| definition(group, version, "PolicyException", "policyexceptions"));
+    let first = policies.chain(exceptions).chain([
         definition(native.group(), "v1", BINDING, "validatingadmissionpolicybindings"),
-        definition("kyverno.io", "v2", "PolicyException", "policyexceptions"),
-        definition("policies.kyverno.io", "v1beta1", "PolicyException", "policyexceptions"),
         Feed::new(Topic::Owners, "apps", "v1", "ReplicaSet", "replicasets"),
         Feed::new(Topic::Owners, "batch", "v1", "Job", "jobs"),
         core(Topic::Owners, "Pod", "pods"),

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use ephor_formats::api::group_and_version;
 use ephor_formats::glob;
 use ephor_policy::Policy;
+use ephor_runtime::access;
 use ephor_runtime::discovery::Discovery;
 use futures::future::join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::Api;
-use kube::api::PostParams;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use kube::Client;
 use tokio::time::Instant;
 
 use super::Leader;
@@ -18,7 +19,7 @@ use super::Leader;
 const MEMORY: Duration = Duration::from_secs(2);
 
 pub(super) struct Permissions {
-    reviews: Api<SubjectAccessReview>,
+    client: Client,
     discovery: Discovery,
     user: String,
     /// By namespace, group, version, resource and verb: the reason for a denial.
@@ -30,7 +31,7 @@ impl Permissions {
     /// With no user, there is no reports controller to lack anything.
     pub(super) fn new(leader: &Leader) -> Self {
         Permissions {
-            reviews: Api::all(leader.process.client().clone()),
+            client: leader.process.client().clone(),
             discovery: leader.discovery.clone(),
             user: leader.flags.reports_service_account_name.clone(),
             answers: HashMap::new(),
@@ -74,7 +75,7 @@ impl Permissions {
         }
         let mut versions = self.discovery.api_versions().await?;
         versions.retain(|api_version| {
-            let (its_group, its_version) = api_version.split_once('/').unwrap_or(("", api_version));
+            let (its_group, its_version) = group_and_version(api_version);
             glob::matches(group, its_group) && glob::matches(version, its_version)
         });
         let lists = join_all(versions.iter().map(|version| self.discovery.resources(version))).await;
@@ -86,30 +87,8 @@ impl Permissions {
 
     async fn ask(&self, question: [String; 5]) -> kube::Result<Option<String>> {
         let [namespace, group, version, resource, verb] = question.map(Some);
-        let account = self.user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        let groups = account.map(|(namespace, _)| {
-            vec![
-                "system:serviceaccounts".into(),
-                format!("system:serviceaccounts:{namespace}"),
-                "system:authenticated".into(),
-            ]
-        });
-        let spec = SubjectAccessReviewSpec {
-            user: Some(self.user.clone()),
-            groups,
-            resource_attributes: Some(ResourceAttributes {
-                namespace,
-                group,
-                version,
-                resource,
-                verb,
-                ..Default::default()
-            }),
-            ..Default::default()
-        };
-        let review =
-            self.reviews.create(&PostParams::default(), &SubjectAccessReview { spec, ..Default::default() }).await?;
-        let status = review.status.unwrap_or_default();
+        let attributes = ResourceAttributes { namespace, group, version, resource, verb, ..Default::default() };
+        let status = access::review(&self.client, &self.user, &[], attributes).await?;
         Ok((!status.allowed).then(|| status.reason.unwrap_or_default()))
     }
 }

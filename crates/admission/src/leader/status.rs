@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::text::cut;
 use ephor_json::{Document, Json};
 use ephor_policy::{Mode, Policy, Problem, Severity};
 use ephor_runtime::Causes;
@@ -25,6 +26,7 @@ use super::registration::{Registered, Versions};
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
 const LATEST_RECHECK: Duration = Duration::from_secs(60);
 const BURST: Duration = Duration::from_millis(20);
+const LONGEST_MESSAGE: usize = 8192;
 const REPORTING: &str = "RBACPermissionsGranted";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -184,7 +186,7 @@ fn changed_status(stored: &Stored, conditions: &[Condition], standing: Option<&S
             .map_or_else(|| json!(Time(jiff::Timestamp::now())), |time| json!(time));
         json!({
             "type": kind, "status": status, "reason": reason, "lastTransitionTime": since,
-            "message": message.split_at(message.floor_char_boundary(8192)).0, "observedGeneration": stored.generation,
+            "message": cut(message, LONGEST_MESSAGE), "observedGeneration": stored.generation,
         })
     };
     // A policy that asks for no scans does its job without the reports controller, and pipelines wait for `ready`.

@@ -1,5 +1,6 @@
 //! The checks on the engine's own objects: policies, exceptions and global context entries.
 
+use ephor_formats::account;
 use ephor_policy::{Accounts, Exception, Policy, Problem, Request, WriteVerdict, check_write};
 use ephor_runtime::lookups::Writes;
 use tokio::task::block_in_place;
@@ -34,7 +35,7 @@ impl Reviewer {
         let (flags, options) = (&self.flags, self.process.flags().policy_options());
         let own = match flags.own_account.as_str() {
             "" => String::new(),
-            name => format!("system:serviceaccount:{}:{name}", self.process.identity().namespace),
+            name => account::username(&self.process.identity().namespace, name),
         };
         let accounts = Accounts {
             admission: &own,

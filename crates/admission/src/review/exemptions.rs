@@ -1,5 +1,6 @@
 //! What is decided before any policy runs: excluded requesters and resources, and protected objects.
 
+use ephor_formats::account;
 use ephor_json::Json;
 use ephor_policy::{Operation, Request};
 use ephor_runtime::lookups::{HeldRoles, Lookups};
@@ -26,8 +27,7 @@ impl<'a> Requester<'a> {
     }
 
     fn is_account_in(self, namespace: &str) -> bool {
-        let account = self.username.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        account.is_some_and(|(home, _)| home == namespace)
+        account::parse(self.username).is_some_and(|(home, _)| home == namespace)
     }
 
     pub(super) fn groups(self) -> impl Iterator<Item = &'a str> + Clone {

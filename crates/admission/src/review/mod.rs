@@ -12,6 +12,7 @@ mod verdict;
 
 use std::sync::Arc;
 
+use ephor_formats::api::api_version;
 use ephor_json::{Arena, Json};
 use ephor_policy::{Request, Stage};
 use ephor_runtime::discovery::Discovery;
@@ -190,8 +191,8 @@ impl Reviewer {
     /// Filters name a subresource by its parent's kind. Without it the request is policed, which is the safe side.
     async fn parent_kind(&self, request: &Request<'_>, deadline: Instant) -> Option<String> {
         let (resource, now) = (request.resource, Instant::now());
-        let api_version = format!("{}/{}", resource.group, resource.version);
-        let finding = self.discovery.by_plural(api_version.trim_start_matches('/'), resource.plural);
+        let api_version = api_version(resource.group, resource.version);
+        let finding = self.discovery.by_plural(&api_version, resource.plural);
         Some(timeout_at(now + (deadline - now) / 4, finding).await.ok()?.ok()??.kind)
     }
 }

@@ -1,5 +1,6 @@
 //! The answer to a review, in Kyverno's words.
 
+use ephor_formats::text::printable;
 use ephor_runtime::server::Reply;
 use k8s_openapi::ByteString;
 use serde_json::json;
@@ -23,7 +24,7 @@ impl Verdict {
 
     /// A warning travels in a header, and the API server drops one that has a control character.
     pub(super) fn warn(&mut self, message: &str) {
-        self.warnings.push(message.trim_end().replace(char::is_control, " "));
+        self.warnings.push(printable(message.trim_end()));
     }
 
     pub(super) fn deny(&mut self, message: String) {

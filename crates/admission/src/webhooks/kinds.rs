@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_formats::Glob;
+use ephor_formats::api::group_and_version;
 use ephor_policy::{KindPattern, Operation, Policy};
 use ephor_runtime::Causes;
 use ephor_runtime::discovery::{Discovery, Resource, named};
@@ -126,7 +127,7 @@ impl Served {
 
     fn versions<'s>(&'s self, kind: &'s KindPattern) -> impl Iterator<Item = &'s Option<Arc<[Resource]>>> {
         self.0.iter().filter_map(|(api_version, resources)| {
-            let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+            let (group, version) = group_and_version(api_version);
             (kind.group.matches(group) && kind.version.matches(version)).then_some(resources)
         })
     }

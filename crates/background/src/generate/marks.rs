@@ -1,5 +1,6 @@
 //! The labels and the annotation that tie a generated object to its rule, its trigger and its source.
 
+use ephor_formats::api::api_version;
 use ephor_formats::names::is_label_value;
 use ephor_json::{Arena, Document, Json, Object};
 use ephor_policy::Desired;
@@ -133,7 +134,7 @@ pub(super) fn belongs_to(object: Json<'_>, key: &RuleKey, trigger: &Address, tri
 pub(crate) fn trigger_of(object: Json<'_>) -> (Address, &str) {
     let [group, version, kind, namespace, uid] =
         ["group", "version", "kind", "namespace", "uid"].map(|part| label(object, &format!("{PREFIX}trigger-{part}")));
-    (Address::new([format!("{group}/{version}").trim_start_matches('/'), kind, namespace, ""]), uid)
+    (Address::new([&api_version(group, version), kind, namespace, ""]), uid)
 }
 
 fn label<'a>(object: Json<'a>, key: &str) -> &'a str {

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use ephor_formats::account;
 use ephor_formats::re2;
 use ephor_json::Json;
 
@@ -15,8 +16,7 @@ const RANDOM_STEPS: usize = 200;
 
 pub(super) const USERS: &[Function] =
     &[function!("parseServiceAccount|user.parseServiceAccount(string) user.ServiceAccount", |m, [Str(user)]| {
-        let (namespace, name) =
-            user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')).unwrap_or_default();
+        let (namespace, name) = account::parse(user).unwrap_or_default();
         m.record([("Name", Json::Str(name)), ("Namespace", Json::Str(namespace))])
     })];
 

@@ -1,5 +1,7 @@
 //! String functions. Positions count code points.
 
+use ephor_formats::pointer;
+
 use super::{Function, function};
 use crate::eval::{Fallible, Fault, Machine, Outcome, fail};
 use crate::value::Value::{self, *};
@@ -46,9 +48,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function!("strings.quote(string) string", |m, [Str(text)]| quote(m, text)),
 ];
 
-pub(super) const PATCHES: &[Function] = &[function!("jsonpatch.escapeKey(string) string", |m, [Str(key)]| {
-    m.string(key.replace('~', "~0").replace('/', "~1"))
-})];
+pub(super) const PATCHES: &[Function] =
+    &[function!("jsonpatch.escapeKey(string) string", |m, [Str(key)]| { m.string(pointer::escape(key)) })];
 
 /// A count in which a negative number means no limit.
 pub(super) fn at_most(count: i64) -> usize {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ephor_formats::api::group_and_version;
 use ephor_formats::glob;
 use ephor_policy::Candidates;
 use ephor_runtime::Causes;
@@ -52,7 +53,7 @@ async fn types(discovery: &Discovery, candidates: &Candidates) -> kube::Result<V
     let (mut found, mut broken) = (Vec::<Arc<Resource>>::new(), None);
     let api_versions = discovery.api_versions().await?;
     for api_version in &api_versions {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_and_version(api_version);
         if !any(&candidates.groups, group) || !any(&candidates.versions, version) {
             continue;
         }

@@ -1,8 +1,11 @@
 //! A policy as the API server holds it: what it asks for, when it is due, and its status after a run.
 
 use ephor_api::cel::DeletionPropagation;
+use ephor_formats::text::cut;
 use ephor_json::{Document, Json};
+use ephor_policy::annotations::RECONCILE;
 use ephor_policy::annotations::{DRY_RUN, PAUSED};
+use ephor_policy::rerun_token;
 use ephor_policy::{Mode, PolicyKind, Schedule};
 use ephor_runtime::deletion::{APPROVAL, WITHIN_LIMIT};
 use ephor_runtime::policies::digest;
@@ -12,7 +15,6 @@ use serde_json::{Value, json};
 
 use super::run::Outcome;
 
-const RECONCILE: &str = "kyverno.io/reconcile";
 /// Its message is the value of [`RECONCILE`] that has been acted on.
 const RECONCILED: &str = "Reconciled";
 const SUCCEEDED: &str = "LastRunSucceeded";
@@ -88,7 +90,7 @@ impl Stored {
             let (status, reason) = if holds { ("True", "Succeeded") } else { ("False", "Failed") };
             let since = self.condition(kind).and_then(|known| known.get("lastTransitionTime"));
             let since = since.map_or_else(|| json!(Time(started)), |time| json!(time));
-            json!({"type": kind, "status": status, "reason": reason, "message": cut(message), "lastTransitionTime": since})
+            json!({"type": kind, "status": status, "reason": reason, "message": cut(message, LONGEST_MESSAGE), "lastTransitionTime": since})
         };
         let kept = || self.condition(RECONCILED).map(|known| json!(known));
         let last = self.object().at(&["status", "lastExecutionTime"]).map(|time| json!(time));
@@ -115,7 +117,7 @@ impl Stored {
     }
 
     fn reconcile_value(&self) -> &str {
-        cut(self.object().text_at(&["metadata", "annotations", RECONCILE]))
+        cut(rerun_token(self.object()), LONGEST_MESSAGE)
     }
 
     fn condition(&self, kind: &str) -> Option<Json<'_>> {
@@ -123,10 +125,6 @@ impl Stored {
         let conditions = status.get("conditionStatus").unwrap_or(status).get("conditions")?.as_array()?;
         conditions.iter().copied().find(|condition| condition.text_at(&["type"]) == kind)
     }
-}
-
-fn cut(text: &str) -> &str {
-    text.split_at(text.floor_char_boundary(LONGEST_MESSAGE)).0
 }
 
 #[cfg(test)]

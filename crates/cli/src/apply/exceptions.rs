@@ -4,8 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use ephor_formats::duration;
+use ephor_policy::Narrowest;
 use ephor_policy::{Outcome, Stage};
-use ephor_runtime::exceptions::Narrowest;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

@@ -13,6 +13,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use ephor_api::report::{Outcome, Summary};
+use ephor_formats::text::printable;
 use ephor_json::Document;
 use ephor_policy::{RuleResult, Stage};
 
@@ -132,7 +133,7 @@ impl Judged<'_> {
     fn label(&self) -> String {
         let key = self.key();
         match self.form {
-            Form::Resource => [key.namespace, key.kind, key.name].join("/").replace(char::is_control, " "),
+            Form::Resource => printable(&[key.namespace, key.kind, key.name].join("/")),
             form => format!("{} payload", form.mode()),
         }
     }

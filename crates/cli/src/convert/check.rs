@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use ephor_convert::{Case, Conversion, KnownKind};
+use ephor_formats::api::group_and_version;
+use ephor_formats::workload::{RULE_PREFIXES, rule_name};
 use ephor_formats::yaml;
 use ephor_json::{Arena, Document, Json};
 use ephor_policy::{
@@ -12,6 +14,7 @@ use ephor_policy::{
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::difference::{first_difference, sorted};
 use super::effect::{self, Effect, Finding};
 use super::inputs::{Classic, refusals, switched_on};
 use crate::input::payloads::Form;
@@ -22,7 +25,6 @@ use crate::world::{Mode, World};
 
 /// How many of the given resources a lookup can find at a time.
 const NEIGHBOURS: usize = 50;
-const AUTOGEN: [&str; 3] = ["", "autogen-", "autogen-cronjob-"];
 
 struct Check<'c> {
     classic: &'c Classic,
@@ -129,7 +131,7 @@ impl Check<'_> {
             invented.chain(neighbours.map(|(known, object)| Ok::<_, anyhow::Error>((known, Arc::clone(object)))))
         {
             let (known, object) = entry?;
-            let group = known.api_version.split_once('/').map_or("", |(group, _)| group);
+            let (group, _) = group_and_version(&known.api_version);
             world.kinds.add(group, &known.kind, &known.plural, known.namespaced);
             world.stand_in.add(&object, &world.kinds);
             world.clone_sources.add(&object, &world.kinds);
@@ -197,9 +199,7 @@ impl Check<'_> {
     fn verdicts(&mut self, index: usize, before: &Effect, after: &Effect) -> Option<String> {
         let rule = self.rules.get(index)?;
         let name = rule.text_at(&["name"]);
-        let is_own = |result: &&Finding| {
-            AUTOGEN.iter().any(|prefix| prefix.chars().chain(name.chars()).take(63).eq(result.rule.chars()))
-        };
+        let is_own = |result: &&Finding| RULE_PREFIXES.iter().any(|prefix| rule_name(prefix, name) == result.rule);
         let acts = |result: &Finding| {
             result.outcome == if result.stage == Stage::Validate { Outcome::Fail } else { Outcome::Pass }
         };
@@ -249,35 +249,5 @@ fn without_nulls(value: Value) -> Value {
             .map(|(key, value)| (key, without_nulls(value)))
             .collect(),
         scalar => scalar,
-    }
-}
-
-/// With each list of named items in the order of the names.
-fn sorted(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => {
-            let mut items: Vec<_> = items.iter().map(sorted).collect();
-            items.sort_by_key(|item| ["name", "mountPath"].map(|key| item.get(key).map(Value::to_string)));
-            items.into()
-        }
-        Value::Object(members) => members.iter().map(|(key, value)| (key.clone(), sorted(value))).collect(),
-        scalar => scalar.clone(),
-    }
-}
-
-/// A JSON pointer. It shows no values, which may be secret.
-fn first_difference(old: &Value, new: &Value) -> Option<String> {
-    let inside = |key: String, old: Option<&Value>, new: Option<&Value>| match old.zip(new) {
-        Some((old, new)) => first_difference(old, new).map(|rest| format!("/{key}{rest}")),
-        None => Some(format!("/{key}")),
-    };
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            old.keys().chain(new.keys()).find_map(|key| inside(key.clone(), old.get(key), new.get(key)))
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            (0..old.len().max(new.len())).find_map(|at| inside(at.to_string(), old.get(at), new.get(at)))
-        }
-        _ => (old != new).then(String::new),
     }
 }

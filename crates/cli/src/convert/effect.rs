@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use ephor_convert::Case;
+use ephor_formats::api::group_and_version;
 use ephor_json::{Arena, Document, Json};
 use ephor_lookup::Answers;
 use ephor_policy::{Operation, Outcome, Request, Stage};
@@ -34,7 +35,7 @@ pub(super) struct Finding {
 /// The requests that an API server could send about the case's object.
 pub(super) fn requests<'a>(arena: &'a Arena, case: &'a Case) -> Result<Vec<Request<'a>>> {
     let (new, old) = (Json::read(arena, &case.object)?, Json::read(arena, &case.old_object)?);
-    let (group, version) = case.of.api_version.split_once('/').unwrap_or(("", &case.of.api_version));
+    let (group, version) = group_and_version(&case.of.api_version);
     let typed = |key, value| {
         Json::object(arena, [("group", Json::Str(group)), (key, Json::Str(value)), ("version", Json::Str(version))])
     };

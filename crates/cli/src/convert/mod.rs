@@ -1,6 +1,7 @@
 //! `ephor convert`: prints classic policies and their exceptions as CEL kinds, if both forms agree on a self-check.
 
 mod check;
+mod difference;
 mod effect;
 mod inputs;
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use ephor_formats::glob;
+use ephor_formats::workload::{RULE_PREFIXES, WORKLOADS, rule_name, written_rule};
 use ephor_json::Json;
 use ephor_policy::annotations::EXPIRES;
 use ephor_policy::{KindPattern, Policy};
@@ -13,14 +14,6 @@ use super::tree::{items, texts, title};
 
 const UNMATCHED: (Severity, &str) = (Severity::Warning, "exception-unmatched");
 const AUTOGEN: &str = "exception-misses-autogen";
-/// The prefix of each form of a rule on Pods, and the kinds that the form is for.
-const FORMS: [(&str, &[&str]); 3] = [
-    ("", &["Pod"]),
-    ("autogen-", &["DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"]),
-    ("autogen-cronjob-", &["CronJob"]),
-];
-const LONGEST_RULE_NAME: usize = 63;
-
 pub(super) fn check(survey: &Survey, found: &mut Findings) -> Result<()> {
     let (install, policies) = (survey.install()?, survey.policies()?.map(|(_, it)| it).collect::<Vec<_>>());
     for (object, exception) in survey.exceptions()? {
@@ -73,6 +66,12 @@ pub(super) fn rule_names<'a>(exception: Json<'a>, policy: &Policy) -> Vec<&'a st
     entries.flat_map(|entry| texts(entry, &["ruleNames"])).collect()
 }
 
+/// The kinds that the form of a rule with this prefix is for.
+fn kinds_of(prefix: &str) -> Vec<&'static str> {
+    let workloads = WORKLOADS.iter().filter(|it| it.layout.rule_prefix == prefix).map(|it| it.kind);
+    workloads.chain(prefix.is_empty().then_some("Pod")).collect()
+}
+
 fn check_rules(exception: Json<'_>, policy: &Policy, found: &mut Findings) {
     let (title, key, globs) = (title(exception), &policy.identity().key, rule_names(exception, policy));
     let rules: Vec<&str> = policy.named_rules().map(|(name, _)| name).collect();
@@ -84,15 +83,10 @@ fn check_rules(exception: Json<'_>, policy: &Policy, found: &mut Findings) {
         filters(exception).flat_map(|it| texts(it, &["kinds"])).map(KindPattern::parse).collect();
     let selects = |kind: &&str| kinds.is_empty() || kinds.iter().any(|pattern| pattern.kind.matches(kind));
     let is_named = |rule: &str| globs.iter().any(|pattern| glob::matches(pattern, rule));
-    for rule in rules.iter().filter(|rule| !rule.starts_with("autogen-")) {
-        let form = |&(prefix, kinds): &(&str, &'static [&'static str])| {
-            let name = format!("{prefix}{rule}");
-            let name = name
-                .split_at(if prefix.is_empty() { name.len() } else { name.floor_char_boundary(LONGEST_RULE_NAME) })
-                .0;
-            Some((*rules.iter().find(|rule| **rule == name)?, kinds))
-        };
-        let (named, missed): (Vec<_>, Vec<_>) = FORMS.iter().filter_map(form).partition(|(name, _)| is_named(name));
+    for rule in rules.iter().filter(|rule| written_rule(rule) == **rule) {
+        let form = |prefix| Some((*rules.iter().find(|own| **own == rule_name(prefix, rule))?, kinds_of(prefix)));
+        let (named, missed): (Vec<_>, Vec<_>) =
+            RULE_PREFIXES.into_iter().filter_map(form).partition(|(name, _)| is_named(name));
         if named.is_empty() || missed.is_empty() {
             continue;
         }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::ValueEnum;
+use ephor_formats::text::printable;
 use serde::Serialize;
 
 use super::Check;
@@ -103,7 +104,7 @@ fn name(value: &impl ValueEnum) -> String {
 
 /// Text from the cluster must not pass for a line of the report.
 fn line(text: impl Display) -> String {
-    text.to_string().replace(char::is_control, " ")
+    printable(&text.to_string())
 }
 
 /// A few of the names, and how many more there are.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use ephor_formats::account;
 use ephor_policy::Mode;
+use ephor_runtime::access;
 use futures::future::try_join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::Api;
-use kube::api::PostParams;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::json;
 
 use super::install::{ADMISSION, BACKGROUND, CLEANUP, Controller, REPORTS};
@@ -118,30 +118,16 @@ impl<'a> Examiner<'a> {
 
     /// The verbs that are denied.
     fn ask(&self, controller: Controller<'_>, need: Need<'_>) -> Result<Vec<&'static str>> {
-        let (reviews, home) = (&Api::all(self.reader.client().clone()), controller.namespace());
-        let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{home}")]
-            .map(String::from);
+        let user = &account::username(controller.namespace(), controller.account());
         let review = async |verb: &'static str| {
             // RBAC cannot limit a create to a name.
             let name = if verb == "create" { "" } else { need.name };
             let [group, resource, namespace, name, action] =
                 [need.group, need.plural, need.namespace, name, verb].map(|it| Some(it.to_owned()));
-            let spec = SubjectAccessReviewSpec {
-                user: Some(format!("system:serviceaccount:{home}:{}", controller.account())),
-                groups: Some(groups.to_vec()),
-                resource_attributes: Some(ResourceAttributes {
-                    group,
-                    resource,
-                    namespace,
-                    name,
-                    verb: action,
-                    ..Default::default()
-                }),
-                ..Default::default()
-            };
-            let answer =
-                reviews.create(&PostParams::default(), &SubjectAccessReview { spec, ..Default::default() }).await?;
-            Ok::<_, kube::Error>((!answer.status.is_some_and(|status| status.allowed)).then_some(verb))
+            let attributes =
+                ResourceAttributes { group, resource, namespace, name, verb: action, ..Default::default() };
+            let answer = access::review(self.reader.client(), user, &[], attributes).await?;
+            Ok::<_, kube::Error>((!answer.allowed).then_some(verb))
         };
         Ok(self.reader.wait(try_join_all(need.verbs.iter().map(|verb| review(verb))))?.into_iter().flatten().collect())
     }

@@ -7,6 +7,7 @@ use ephor_json::{Document, Json};
 use ephor_policy::{Exception, Options, Policy, PolicyKind};
 use ephor_runtime::Causes;
 use ephor_runtime::lookups::ClusterSource;
+use ephor_runtime::policies::EXCEPTION_VERSIONS;
 use ephor_runtime::watch::Source;
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
@@ -42,7 +43,7 @@ impl Survey {
         let configurations =
             [Source::of::<ValidatingWebhookConfiguration>(), Source::of::<MutatingWebhookConfiguration>()]
                 .map(|source| source.labelled("webhook.kyverno.io/managed-by=kyverno"));
-        let exceptions = [("kyverno.io", "v2"), ("policies.kyverno.io", "v1beta1")]
+        let exceptions = EXCEPTION_VERSIONS
             .map(|(group, version)| Source::new(group, version, "PolicyException", "policyexceptions"));
         let policies = PolicyKind::ALL.map(ephor_runtime::policies::source);
         Ok(Survey {

@@ -2,6 +2,8 @@
 
 use ephor_json::Json;
 
+use crate::input::resources::Key;
+
 /// The list at this path, or an empty one.
 pub(super) fn items<'a>(object: Json<'a>, path: &[&str]) -> impl Iterator<Item = Json<'a>> + use<'a> {
     object.at(path).and_then(Json::as_array).unwrap_or_default().iter().copied()
@@ -35,7 +37,5 @@ pub(super) fn name(object: Json<'_>) -> &str {
 
 /// `<kind> <name>`, or `<kind> <namespace>/<name>`.
 pub(super) fn title(object: Json<'_>) -> String {
-    let namespace = object.text_at(&["metadata", "namespace"]);
-    let slash = if namespace.is_empty() { "" } else { "/" };
-    format!("{} {namespace}{slash}{}", object.text_at(&["kind"]), name(object))
+    Key::of(object).title()
 }

@@ -1,6 +1,7 @@
 //! A trace with positions and source text, and without a Secret's data. This is also the shape of `--output json`.
 
 use ephor_api::report::Outcome as Reported;
+use ephor_formats::workload::written_rule;
 use ephor_lookup::trace::{self, Finding, Reading, Seen};
 use ephor_policy::{Operation, Outcome, RuleResult, SkipReason, Stage};
 use serde::{Serialize, Serializer};
@@ -8,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::changes::Change;
 use super::lookups::{self, Asked};
 use super::secrecy::{HIDDEN, Secrecy, Veil};
-use super::silent::{as_written, is_for_others, speaks_for_its_rule, untried};
+use super::silent::{is_for_others, speaks_for_its_rule, untried};
 use crate::input::resources::Key;
 use crate::input::{Position, Written};
 use crate::pipeline::{Pipeline, Run, Verdict, Watcher};
@@ -243,7 +244,7 @@ impl Account {
 }
 
 pub(crate) fn rule_name(policy: &str, rule: &str) -> String {
-    match as_written(rule) {
+    match written_rule(rule) {
         rule if rule.is_empty() || rule == policy => policy.into(),
         rule => format!("{policy}/{rule}"),
     }

@@ -1,5 +1,6 @@
 //! A mutation as the fields that it changes.
 
+use ephor_formats::pointer;
 use ephor_json::{Arena, Json};
 use ephor_lookup::trace::{join, value_at};
 use serde::Serialize;
@@ -52,6 +53,6 @@ fn add(changes: &mut Vec<Change>, field: String, before: Option<Json<'_>>, after
 fn field(object: Json<'_>, pointer: &str) -> String {
     pointer.split('/').skip(1).fold(String::new(), |field, segment| match value_at(object, &field) {
         Some(Json::Array(_)) => format!("{field}[{segment}]"),
-        _ => join(&field, &segment.replace("~1", "/").replace("~0", "~")),
+        _ => join(&field, &pointer::unescape(segment)),
     })
 }

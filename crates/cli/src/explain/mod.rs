@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use ephor_formats::api::api_version;
 use ephor_policy::{Operation, PolicyKind, Stage};
 use ephor_runtime::discovery::Resource;
 use serde::Serialize;
@@ -157,9 +158,9 @@ fn stored(text: &str, namespace: &str, served: &[Resource], world: &World) -> Re
     };
     let resource = served.iter().find(is_meant);
     let resource = resource.with_context(|| format!("{text} is no file, and the cluster has no kind {kind:?}"))?;
-    let api_version = format!("{}/{}", resource.group, resource.version);
+    let api_version = api_version(&resource.group, &resource.version);
     let namespace = if resource.namespaced { namespace } else { "" };
-    let key = Key { api_version: api_version.trim_start_matches('/'), kind: &resource.kind, namespace, name };
+    let key = Key { api_version: &api_version, kind: &resource.kind, namespace, name };
     let object = world.find(key).with_context(|| format!("failed to read {}", key.title()))?;
     ensure!(!object.root().is_null(), "{} is not in the cluster", key.title());
     Ok(Subject::stored(object))

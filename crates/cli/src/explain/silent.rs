@@ -1,5 +1,6 @@
 //! The rules that give no result: which of them are worth telling of, and those that were never tried.
 
+use ephor_formats::workload::written_rule;
 use ephor_json::Json;
 use ephor_lookup::trace::{self, Finding, Reading};
 use ephor_policy::Mode;
@@ -14,11 +15,7 @@ pub(super) fn speaks_for_its_rule(finding: &Finding, all: &[Finding], untried: &
     let closeness = |finding: &&Finding| (finding.matched || finding.result.is_some(), !is_for_others(finding));
     let closest = all.iter().rev().filter(|other| other.field == finding.field).max_by_key(closeness);
     closest.is_some_and(|closest| std::ptr::eq(closest, finding))
-        && untried.iter().all(|other| other.rule != as_written(&finding.rule))
-}
-
-pub(super) fn as_written(rule: &str) -> &str {
-    rule.trim_start_matches("autogen-cronjob-").trim_start_matches("autogen-")
+        && untried.iter().all(|other| other.rule != written_rule(&finding.rule))
 }
 
 pub(super) fn is_for_others(finding: &Finding) -> bool {
@@ -48,8 +45,9 @@ pub(super) fn untried(run: &Run<'_, '_>) -> Vec<Finding> {
     } else if run.loaded.manifest.json().text_at(&["spec", "applyRules"]) == "One" {
         let rules = || policy.named_rules().filter(|(_, stage)| *stage == run.stage).map(|(rule, _)| rule);
         let is_tried = |rule: &str| run.findings.iter().any(|finding| finding.rule == rule);
-        let is_settled = |rule: &str| run.findings.iter().any(|it| as_written(&it.rule) == rule && !is_for_others(it));
-        let is_cut_off = |written: &&str| rules().any(|rule| as_written(rule) == *written && !is_tried(rule));
+        let is_settled =
+            |rule: &str| run.findings.iter().any(|it| written_rule(&it.rule) == rule && !is_for_others(it));
+        let is_cut_off = |written: &&str| rules().any(|rule| written_rule(rule) == *written && !is_tried(rule));
         let cut_off = rules().filter(is_cut_off).filter(|rule| !is_settled(rule));
         cut_off.map(|rule| because(rule, "spec.applyRules".into(), Vec::new())).collect()
     } else {

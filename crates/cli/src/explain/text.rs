@@ -4,11 +4,12 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use ephor_api::report::Outcome;
+use ephor_formats::text::abridged;
+use ephor_formats::text::printable;
 use ephor_policy::{SkipReason, Stage};
 
 use super::account::{Account, Clause, Value};
 use super::{Explanation, Fate};
-use crate::terminal::printable;
 
 /// Beyond this many, rules for other kinds and exceptions that do not apply are only counted.
 const FEW: usize = 3;
@@ -172,10 +173,7 @@ impl Value {
     fn row(&self) -> Row {
         let in_cluster = || self.field.as_ref().map(|_| "resource".to_owned());
         let place = self.position.as_ref().map(ToString::to_string).or_else(in_cluster).unwrap_or_default();
-        let cut = |text: &str| match text.char_indices().nth(WIDEST_VALUE) {
-            Some((end, _)) => format!("{}…", text.split_at(end).0),
-            None => text.into(),
-        };
+        let cut = |text: &str| abridged(text, WIDEST_VALUE);
         let said = match (&self.value, &self.error) {
             (_, Some(error)) => format!("fails: {}", cut(error)),
             (Some(value), _) => format!("is {}", cut(value)),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use ephor_formats::api::group_and_version;
 use ephor_json::{Arena, Document, Json, Object};
 
 use super::walk::manifest_files;
@@ -41,7 +42,7 @@ impl<'a> Key<'a> {
     }
 
     pub(crate) fn group_and_version(&self) -> (&'a str, &'a str) {
-        self.api_version.split_once('/').unwrap_or(("", self.api_version))
+        group_and_version(self.api_version)
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use ephor_runtime::exceptions::Narrowest;
+use ephor_formats::workload::Workload;
+use ephor_policy::Narrowest;
+use ephor_policy::annotations::EXPIRES;
 use ephor_runtime::policies::exception_ignored;
 use jiff::Timestamp;
 use serde_json::json;
@@ -12,9 +14,6 @@ use serde_json::json;
 use super::Entry;
 use crate::world::Engine;
 use crate::{terminal, yaml};
-
-const WORKLOADS: [&str; 7] =
-    ["CronJob", "DaemonSet", "Deployment", "Job", "ReplicaSet", "ReplicationController", "StatefulSet"];
 
 /// One exception for each rule and workload. The names of a workload's Pods do not last, so theirs is the workload's.
 pub(super) fn write(
@@ -25,13 +24,10 @@ pub(super) fn write(
 ) -> Result<()> {
     let (mut manifests, mut warnings) = (BTreeMap::new(), std::collections::BTreeSet::new());
     for Entry { effect, owner, .. } in violations {
-        let is_created = WORKLOADS.contains(&owner.kind.as_str())
-            && ["Pod", "ReplicaSet", "Job"].contains(&effect.object.kind.as_str())
-            && *owner != effect.object;
-        let (subject, rule) = match (is_created, effect.rule.trim_start_matches("autogen-")) {
-            (false, _) => (&effect.object, effect.rule.into()),
-            (true, rule) if owner.kind == "CronJob" => (owner, format!("autogen-cronjob-{rule}")),
-            (true, rule) => (owner, format!("autogen-{rule}")),
+        let is_created = ["Pod", "ReplicaSet", "Job"].contains(&effect.object.kind.as_str()) && *owner != effect.object;
+        let (subject, rule) = match Workload::of(&owner.kind).filter(|_| is_created) {
+            Some(workload) => (owner, workload.rule(effect.rule)),
+            None => (&effect.object, effect.rule.into()),
         };
         let allowed = engine.exception_namespace.as_deref();
         let home = allowed.filter(|only| !["", "*"].contains(only)).unwrap_or(match subject.namespace.as_str() {
@@ -58,7 +54,7 @@ pub(super) fn write(
             warnings.insert(format!("the engine would ignore these exceptions; set the chart's {values}"));
         }
         if let Some((metadata, end)) = manifest.get_mut("metadata").and_then(|it| it.as_object_mut()).zip(expiry) {
-            metadata.insert("annotations".into(), json!({"ephor.dev/expires": format!("{end:.0}")}));
+            metadata.insert("annotations".into(), json!({EXPIRES: format!("{end:.0}")}));
         }
         // A workload's Pods may be older than its template, and break other controls.
         let controls = manifest.pointer("/spec/podSecurity").and_then(|it| it.as_array()).cloned().unwrap_or_default();

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use ephor_formats::text::abridged;
+use ephor_formats::text::printable;
 use serde_json::{Value, json};
 
 use super::Entry;
 use super::effects::What;
 use super::owners::Name;
 use crate::explain::rule_name;
-use crate::terminal::printable;
 
 /// A comment on a pull request holds about 65,000 characters.
 const MOST_ROWS: usize = 40;
@@ -147,10 +148,7 @@ pub(super) fn markdown(entries: &[Entry<'_>], checked: usize, out: &mut impl Wri
 
 /// In a code span, text from a resource is no link, mention or markup.
 fn code(text: &str) -> String {
-    let mut text = printable(text).replace('`', "'");
-    if let Some((end, _)) = text.char_indices().nth(WIDEST_CELL) {
-        text.replace_range(end.., "…");
-    }
+    let text = abridged(&printable(text), WIDEST_CELL).replace('`', "'");
     // A backslash of the text's own would undo the one that keeps a bar in its cell.
     if text.is_empty() { text } else { format!("`{}`", text.replace("\\|", "\\ |").replace('|', "\\|")) }
 }

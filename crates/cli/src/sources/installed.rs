@@ -8,6 +8,7 @@ use ephor_json::{Document, Json};
 use ephor_lookup::{Collection, Lookup};
 use ephor_policy::PolicyKind;
 use ephor_runtime::discovery::Resource;
+use ephor_runtime::policies::EXCEPTION_VERSIONS;
 use ephor_runtime::policies::exception_ignored;
 use ephor_runtime::settings::Settings;
 use futures::future::join_all;
@@ -18,8 +19,6 @@ use crate::input::resources::Key;
 use crate::input::{IN_CLUSTER, Manifest, Source, Syntax};
 use crate::world::World;
 use crate::yaml;
-
-const EXCEPTIONS: [(&str, &str); 2] = [("kyverno.io", "v2"), ("policies.kyverno.io", "v1beta1")];
 
 /// The types that the cluster serves, each group's preferred version first. `world` learns their names.
 pub(crate) fn kinds(world: &mut World) -> Result<Vec<Resource>> {
@@ -35,7 +34,7 @@ pub(crate) fn kinds(world: &mut World) -> Result<Vec<Resource>> {
 /// The policies, and the exceptions that the engine heeds.
 pub(crate) fn policies(world: &World, served: &[Resource], warnings: &mut Vec<String>) -> Result<Vec<Manifest>> {
     let policies = PolicyKind::ALL.map(|kind| (kind.group(), kind.stored_version(), kind.plural()));
-    let exceptions = EXCEPTIONS.map(|(group, version)| (group, version, "policyexceptions"));
+    let exceptions = EXCEPTION_VERSIONS.map(|(group, version)| (group, version, "policyexceptions"));
     let mut manifests = Vec::new();
     for (group, version, plural) in policies.into_iter().chain(exceptions) {
         if !served.iter().any(|it| it.group == group && it.version == version && it.plural == plural) {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use ephor_formats::account;
 use ephor_lookup::{Lookup, Method};
 use ephor_runtime::lookups::HeldRoles;
 use ephor_runtime::settings::Settings;
@@ -64,12 +65,7 @@ impl Standing {
 
     /// With the groups that the API server adds.
     pub(crate) fn user(name: &str, groups: &[String]) -> User {
-        let mut groups = groups.to_vec();
-        if let Some((namespace, _)) = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'))
-        {
-            groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
-        }
-        groups.push("system:authenticated".into());
+        let groups = [groups, &account::implied_groups(name)].concat();
         User { username: name.into(), groups, ..User::default() }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ephor_formats::api::api_version;
 use ephor_json::Json;
 use ephor_lookup::{Answer, Collection, Failure, Lookup, Method};
 
@@ -22,7 +23,7 @@ pub(super) fn read(name: &str, projection: &str, ask: impl Fn(&Lookup) -> Answer
     let value = if let Some(source) = spec.get("kubernetesResource") {
         let [group, version, resource, namespace] =
             ["group", "version", "resource", "namespace"].map(|key| source.text_at(&[key]));
-        let api_version = if group.is_empty() { version.into() } else { format!("{group}/{version}") };
+        let api_version = api_version(group, version);
         let collection = Collection { api_version, resource: resource.into(), namespace: namespace.into() };
         shared(ask(&Lookup::List { collection, labels: BTreeMap::new() })?.root().get("items").unwrap_or_default())
     } else if path.starts_with('/') && spec.text_at(&["apiCall", "method"]) != "POST" {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::iter;
 use std::sync::Arc;
 
+use ephor_formats::api::ResourcePath;
 use ephor_formats::glob;
 use ephor_json::{Arena, Document, Json};
 use ephor_lookup::{Answer, Collection, Failure, Lookup, Method};
@@ -57,19 +58,8 @@ impl Store {
             return Err(unanswerable("a POST"));
         }
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
-        let segments: Vec<&str> = path.split('/').skip(1).collect();
-        let (api_version, rest) = match segments.as_slice() {
-            ["api", version, rest @ ..] => ((*version).to_owned(), rest),
-            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
-            _ => return Err(unanswerable("this path")),
-        };
-        let (namespace, plural, name) = match *rest {
-            [plural] => ("", plural, None),
-            [plural, name] => ("", plural, Some(name)),
-            ["namespaces", namespace, plural] => (namespace, plural, None),
-            ["namespaces", namespace, plural, name] => (namespace, plural, Some(name)),
-            _ => return Err(unanswerable("this path")),
-        };
+        let ResourcePath { api_version, namespace, plural, name } =
+            ResourcePath::parse(path).ok_or_else(|| unanswerable("this path"))?;
         let collection = Collection { api_version, resource: plural.into(), namespace: namespace.into() };
         match name {
             Some(name) => self.get(&collection, name).cloned().ok_or_else(|| not_found(plural, name)),

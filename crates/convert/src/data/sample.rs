@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use ephor_formats::glob;
+use ephor_formats::workload::WORKLOADS;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::field::Node;
 use super::{Field, Kind, KnownKind, Subject, Survey};
-use crate::rule::CONTROLLERS;
 
 /// Few, so that two fields are often equal.
 const WORDS: [&str; 2] = ["a", "b"];
@@ -49,11 +49,12 @@ impl Sampler {
         let mut case = self.case(&subject, object);
         // Whether a rule reaches controllers is for the check to find out, whatever the translation thinks.
         if subject.known.kind == "Pod" && subject.subresource.is_empty() && self.random.u8(..8) == 0 {
-            let controller = self.random.choice(&CONTROLLERS)?;
+            let controller = self.random.choice(&WORKLOADS)?;
             case.of = self.survey.catalog.kinds.iter().find(|known| known.kind == controller.kind)?.clone();
             for pod in [&mut case.object, &mut case.old_object] {
                 let template = json!({"metadata": pod.get("metadata"), "spec": pod.get("spec")});
-                let mut whole = controller.template.iter().rev().fold(template, |inner, key| json!({ *key: inner }));
+                let mut whole =
+                    controller.layout.template.iter().rev().fold(template, |inner, key| json!({ *key: inner }));
                 identify(&mut whole, &case.of, "a", "a");
                 *pod = whole;
             }

@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use ephor_formats::api::api_version;
+use ephor_formats::api::group_and_version;
 use ephor_formats::glob;
 
 use super::{Catalog, Field, KnownKind};
@@ -60,14 +62,14 @@ impl Survey {
     /// The objects of a kind, whose group and version may be `*`.
     pub(crate) fn subject(&self, [group, version, kind, subresource]: [&str; 4]) -> Subject {
         let fits = |known: &&KnownKind| {
-            let (own_group, own_version) = known.api_version.split_once('/').unwrap_or(("", &known.api_version));
+            let (own_group, own_version) = group_and_version(&known.api_version);
             known.kind == kind && glob::matches(group, own_group) && glob::matches(version, own_version)
         };
         let rank = |known: &&KnownKind| (known.table.is_none(), known.api_version.len());
         let mut known = self.catalog.kinds.iter().filter(fits).min_by_key(rank).cloned().unwrap_or_else(|| {
             let version = if version == "*" { "v1" } else { version };
-            let api_version = format!("{}/{version}", if group == "*" { "example.com" } else { group });
-            let (api_version, plural) = (api_version.trim_start_matches('/').into(), (self.catalog.guess_plural)(kind));
+            let api_version = api_version(if group == "*" { "example.com" } else { group }, version);
+            let plural = (self.catalog.guess_plural)(kind);
             KnownKind { api_version, kind: kind.into(), plural, namespaced: true, ..KnownKind::default() }
         });
         if kind == "*" {

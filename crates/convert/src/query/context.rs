@@ -1,5 +1,6 @@
 //! Context entries: variables, ConfigMaps and reads from the API server.
 
+use ephor_formats::api::ResourcePath;
 use ephor_json::Json;
 
 use super::scope::PRESENT;
@@ -94,19 +95,8 @@ impl Scope {
 
     fn fetch(&self, url: &Marked) -> Result<Value> {
         let (path, query) = url.source.split_once('?').unwrap_or((&url.source, ""));
-        let segments: Vec<_> = path.trim_end_matches('/').split('/').skip(1).collect();
-        let unreadable = || refuse(format!("the path `{path}` names no object or list that `resource.Get` could read"));
-        let (api_version, rest) = match segments.as_slice() {
-            ["api", version, rest @ ..] => ((*version).to_owned(), rest),
-            ["apis", group, version, rest @ ..] => (format!("{group}/{version}"), rest),
-            _ => return unreadable(),
-        };
-        let (namespace, plural, own) = match *rest {
-            [plural] => ("", plural, None),
-            [plural, own] => ("", plural, Some(own)),
-            ["namespaces", namespace, plural] => (namespace, plural, None),
-            ["namespaces", namespace, plural, own] => (namespace, plural, Some(own)),
-            _ => return unreadable(),
+        let Some(ResourcePath { api_version, namespace, plural, name: own }) = ResourcePath::parse(path) else {
+            return refuse(format!("the path `{path}` names no object or list that `resource.Get` could read"));
         };
         if api_version.contains('_') || !plural.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit()) {
             return refuse("the resource type in `urlPath` is computed, or is no lower-case plural");

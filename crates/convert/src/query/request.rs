@@ -1,9 +1,11 @@
 //! The built-in variables: `request`, `images` and the requester's ServiceAccount.
 
+use ephor_formats::workload::Workload;
+
 use super::{Parts, Scope, Value};
 use crate::cel::{self, Expr, FALSE, TRUE, call, choose, name, not, text};
 use crate::data::{Field, Kind};
-use crate::rule::CONTROLLERS;
+
 use crate::{Result, refuse};
 
 const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
@@ -114,9 +116,7 @@ impl Scope {
         let reach = &self.draft.reach;
         let spec = match (reach.kinds().as_slice(), reach.has_autogen()) {
             (["Pod"], _) | (_, true) => self.pod(),
-            ([kind], _) if let Some(controller) = CONTROLLERS.iter().find(|it| it.kind == *kind) => {
-                self.subject().path(controller.template)
-            }
+            ([kind], _) if let Some(controller) = Workload::of(kind) => self.subject().path(controller.layout.template),
             _ => return refuse("`images` has a translation only for Pods, or for one kind of controller"),
         };
         self.survey().note("`images` is translated for docker.io as the default registry");

@@ -2,6 +2,7 @@
 //!
 //! Labels are tested by a condition, because an `objectSelector` also selects an object by the labels that it had.
 
+use ephor_formats::account;
 use ephor_formats::glob;
 use ephor_json::{Json, Object};
 
@@ -111,10 +112,7 @@ fn requester(scope: &Scope, subject: Json<'_>) -> Result<Expr> {
     Ok(match subject.text_at(&["kind"]) {
         "User" => matches_any(&scope.username(), &[own]),
         "Group" => scope.groups().as_list().any_item(|group| Ok(matches_any(group, &[own])))?,
-        "ServiceAccount" => matches_any(
-            &scope.username(),
-            &[&format!("system:serviceaccount:{}:{own}", subject.text_at(&["namespace"]))],
-        ),
+        "ServiceAccount" => matches_any(&scope.username(), &[&account::username(subject.text_at(&["namespace"]), own)]),
         _ => FALSE,
     })
 }

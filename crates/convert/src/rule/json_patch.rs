@@ -1,5 +1,6 @@
 //! `patchesJson6902`, which unlike CEL's JSON patch creates missing parents and passes over what it cannot remove.
 
+use ephor_formats::pointer;
 use ephor_formats::yaml;
 
 use super::merge::Turn;
@@ -82,6 +83,6 @@ fn descend(parent: &Value, marked: &Marked, segment: &str, turns: &[Turn]) -> Re
     Ok(match segment.parse() {
         Ok(index) => parent.index(index),
         Err(_) if segment == "-" => Value { field: parent.field.item(), ..Value::null() },
-        Err(_) => parent.member(marked.text(&segment.replace("~1", "/").replace("~0", "~"))?.get),
+        Err(_) => parent.member(marked.text(&pointer::unescape(segment))?.get),
     })
 }

@@ -21,7 +21,7 @@ use ephor_json::Json;
 
 use self::conditions::Test;
 pub(crate) use self::filters::Role;
-pub(crate) use self::reach::{CONTROLLERS, Reach};
+pub(crate) use self::reach::Reach;
 use crate::cel::{Expr, FALSE, TRUE};
 use crate::data::Survey;
 use crate::output::Yaml;

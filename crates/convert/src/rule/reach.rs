@@ -4,6 +4,7 @@
 //! listed, and a variable finds the Pod in each.
 
 use ephor_formats::glob;
+use ephor_formats::workload::{CRON_JOB, Layout, USUAL, WORKLOADS, Workload};
 use ephor_json::Json;
 
 use super::{Action, filters};
@@ -14,25 +15,6 @@ use crate::source::{given, items, strings};
 use crate::{Result, refuse};
 
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
-const TEMPLATE: &[&str] = &["spec", "template"];
-const CRON_TEMPLATE: &[&str] = &["spec", "jobTemplate", "spec", "template"];
-
-pub(crate) struct Controller {
-    group: &'static str,
-    pub(crate) kind: &'static str,
-    pub(crate) template: &'static [&'static str],
-}
-
-pub(crate) static CONTROLLERS: [Controller; 7] = [
-    Controller { group: "", kind: "ReplicationController", template: TEMPLATE },
-    Controller { group: "apps", kind: "DaemonSet", template: TEMPLATE },
-    Controller { group: "apps", kind: "Deployment", template: TEMPLATE },
-    Controller { group: "apps", kind: "ReplicaSet", template: TEMPLATE },
-    Controller { group: "apps", kind: "StatefulSet", template: TEMPLATE },
-    Controller { group: "batch", kind: "CronJob", template: CRON_TEMPLATE },
-    Controller { group: "batch", kind: "Job", template: TEMPLATE },
-];
-
 #[derive(Clone)]
 pub(crate) struct Reach {
     entries: Vec<Entry>,
@@ -70,7 +52,7 @@ impl Reach {
                 return refuse("autogen applies, but the rule names more than Pods; split it, or turn autogen off");
             }
             let operations: Vec<_> = entries.iter().flat_map(|entry| entry.operations.clone()).collect();
-            for Controller { group, kind, template } in controllers {
+            for Workload { group, kind, layout: Layout { template, .. } } in controllers {
                 entries.push(Entry { template, ..Entry::new(survey, [group, "v1", kind, ""], &operations, action) });
             }
         }
@@ -119,7 +101,7 @@ impl Reach {
 
     /// Chooses by the place of the Pod in an object of this kind.
     pub(crate) fn by_layout(&self, kind: Expr, for_layout: impl Fn(&[&str]) -> Expr) -> Expr {
-        let layouts = [("Pod", &[][..]), ("CronJob", CRON_TEMPLATE), ("", TEMPLATE)];
+        let layouts = [("Pod", &[][..]), ("CronJob", CRON_JOB.template), ("", USUAL.template)];
         let used =
             layouts.into_iter().rev().filter(|layout| self.entries.iter().any(|entry| entry.template == layout.1));
         let add = |rest: Option<Expr>, (own, template)| {
@@ -133,8 +115,8 @@ impl Reach {
     pub(crate) fn by_rule(&self, is_named: impl Fn(&str) -> bool) -> Expr {
         let prefix = |entry: &Entry| match entry.template {
             [] => "",
-            CRON_TEMPLATE => "autogen-cronjob-",
-            _ => "autogen-",
+            _ if entry.template == CRON_JOB.template => CRON_JOB.rule_prefix,
+            _ => USUAL.rule_prefix,
         };
         let (yes, no): (Vec<_>, Vec<_>) = self.entries.iter().partition(|entry| is_named(prefix(entry)));
         let among = |entries: Vec<&Entry>| {
@@ -241,7 +223,7 @@ fn kind_pattern(written: &str) -> Result<[&str; 4]> {
 }
 
 /// The controllers that autogen extends a rule on Pods to.
-fn controllers(policy: Json<'_>, rule: Json<'_>) -> Vec<&'static Controller> {
+fn controllers(policy: Json<'_>, rule: Json<'_>) -> Vec<&'static Workload> {
     let rules = items(policy.get("spec").unwrap_or_default(), "rules");
     let described = |rule, block| {
         filters::written(Json::get(rule, block).unwrap_or_default()).0.into_iter().filter_map(|it| it.get("resources"))
@@ -259,7 +241,7 @@ fn controllers(policy: Json<'_>, rule: Json<'_>) -> Vec<&'static Controller> {
         let mutate = rule.get("mutate").unwrap_or_default();
         items(mutate, "foreach").iter().chain([&mutate]).any(|entry| given(*entry, "patchesJson6902").is_some())
     };
-    let is_bare = |kind: &str| kind == "Pod" || CONTROLLERS.iter().any(|controller| controller.kind == kind);
+    let is_bare = |kind: &str| kind == "Pod" || Workload::of(kind).is_some();
     let is_possible = !rules.iter().any(|rule| rule.get("generate").is_some() || has_json_patch(rule))
         && !all().any(narrows)
         && all().flat_map(|resources| strings(resources, "kinds")).any(is_bare)
@@ -268,5 +250,5 @@ fn controllers(policy: Json<'_>, rule: Json<'_>) -> Vec<&'static Controller> {
     let choice =
         policy.at(&["metadata", "annotations", "pod-policies.kyverno.io/autogen-controllers"]).and_then(Json::as_str);
     let is_chosen = |kind| choice.is_none_or(|list| list.split(',').any(|own| own == "all" || own == kind));
-    CONTROLLERS.iter().filter(|controller| is_possible && is_chosen(controller.kind)).collect()
+    WORKLOADS.iter().filter(|controller| is_possible && is_chosen(controller.kind)).collect()
 }

@@ -1,5 +1,7 @@
 //! A JSON patch whose operations depend on the object.
 
+use ephor_formats::pointer;
+
 use crate::cel::{self, EMPTY_LIST, Expr, FALSE, Op, TRUE, and, choose, name, text};
 
 #[derive(Clone, PartialEq)]
@@ -72,7 +74,7 @@ pub(super) fn at_index(path: &Expr, index: &str) -> Expr {
 
 fn escaped(key: Expr) -> Expr {
     match key {
-        Expr::Str(known) => Expr::Str(known.replace('~', "~0").replace('/', "~1")),
+        Expr::Str(known) => Expr::Str(pointer::escape(&known)),
         computed => name("jsonpatch").method("escapeKey", [computed]),
     }
 }

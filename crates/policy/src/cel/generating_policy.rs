@@ -4,7 +4,8 @@ use ephor_api::cel::{GeneratingPolicySpec, MatchCondition, OffByDefault};
 use ephor_json::Json;
 
 use super::generation::Generation;
-use super::parts::{CONDITIONS, Parts};
+use super::parts::Parts;
+use super::parts::parts_of;
 use super::rule::{Action, Subject};
 use crate::problem::read_spec;
 use crate::rule::Enforcement;
@@ -16,16 +17,7 @@ pub(crate) fn compile_generating(policy: &mut Policy, object: Json<'_>) -> Resul
     policy.admission = evaluation.admission.unwrap_or_default().enabled;
     policy.background = false;
     policy.failure_policy = FailurePolicy::Ignore;
-    let parts = Parts {
-        stage: Stage::Generate,
-        enforcement: Enforcement::default(),
-        constraints: spec.match_constraints.as_ref(),
-        conditions: &spec.match_conditions,
-        conditions_field: CONDITIONS,
-        variables: &spec.variables,
-        annotations: &spec.audit_annotations,
-        configuration: spec.webhook_configuration.as_ref(),
-    };
+    let parts = parts_of!(spec, Stage::Generate, Enforcement::default());
     let matcher = parts.matcher(&mut policy.problems);
     parts.add_rule(policy, matcher, |compiler| {
         (Subject::Resource, Action::Generate(Generation::compile(compiler, &spec.generate)))

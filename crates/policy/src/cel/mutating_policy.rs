@@ -6,6 +6,7 @@ use ephor_json::Json;
 use super::autogen::Derived;
 use super::compiler::Compiler;
 use super::mutation::{Mutations, malformed};
+use super::parts::parts_of;
 use super::parts::{self, CONDITIONS, Parts, Variant};
 use super::rule::{Action, Subject};
 use super::targets::{TARGET_CONSTRAINTS, Targets};
@@ -120,16 +121,7 @@ fn conditions_with_variables(spec: &MutatingPolicySpec) -> impl Iterator<Item = 
 
 impl Variant for MutatingPolicySpec {
     fn parts(&self) -> Parts<'_> {
-        Parts {
-            stage: Stage::Mutate,
-            enforcement: Enforcement { deny: true, warn: false },
-            constraints: self.match_constraints.as_ref(),
-            conditions: &self.match_conditions,
-            conditions_field: CONDITIONS,
-            variables: &self.variables,
-            annotations: &self.audit_annotations,
-            configuration: self.webhook_configuration.as_ref(),
-        }
+        parts_of!(self, Stage::Mutate, Enforcement { deny: true, warn: false })
     }
 
     fn action(&self, compiler: &mut Compiler) -> Action {

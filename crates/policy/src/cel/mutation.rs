@@ -98,7 +98,7 @@ impl Mutations {
 
 fn shape_of<'a>(object: Json<'_>, scene: Scene<'a>) -> Result<Shape<'a>, Halt> {
     let (api_version, kind) = (object.text_at(&["apiVersion"]), object.text_at(&["kind"]));
-    let table = ask(scene, Lookup::Schema { api_version: api_version.into(), kind: kind.into() })
+    let table = ask(scene.answers, Lookup::Schema { api_version: api_version.into(), kind: kind.into() })
         .map_err(|halt| halt.within(format_args!("failed to get the schema of {kind} in {api_version}")))?;
     Shape::of_kind(table, api_version, kind).ok_or_else(|| {
         Halt::Failed(format!("there is no schema for {kind} in {api_version}; an ApplyConfiguration needs its CRD"))

@@ -30,7 +30,8 @@ impl Params {
     ) -> Result<Vec<Json<'a>>, Halt> {
         let (Params(kind, reference), request) = (self, scene.request);
         let failed = |cause: &str| Err(Halt::Failed(cause.into()));
-        let served = ask(scene, Lookup::Resource { api_version: kind.api_version.clone(), kind: kind.kind.clone() })?;
+        let served =
+            ask(scene.answers, Lookup::Resource { api_version: kind.api_version.clone(), kind: kind.kind.clone() })?;
         let resource = served.text_at(&["resource"]);
         let namespace = match (served.get("namespaced") == Some(Json::Bool(true)), reference.namespace.as_str()) {
             (true, "") if request.namespace.is_empty() || request.resource.is_namespace() => {
@@ -53,11 +54,12 @@ impl Params {
             ("", Some(source)) => {
                 let selector = Selector::compile(source).map_err(Halt::Failed)?;
                 let wanted = source.match_labels.clone().unwrap_or_default();
-                let items =
-                    ask(scene, Lookup::List { collection, labels: wanted })?.get("items").and_then(Json::as_array);
+                let items = ask(scene.answers, Lookup::List { collection, labels: wanted })?
+                    .get("items")
+                    .and_then(Json::as_array);
                 items.unwrap_or_default().iter().copied().filter(|&item| selector.matches(labels(item))).collect()
             }
-            (name, _) => match ask(scene, Lookup::Get { collection, name: name.into() })? {
+            (name, _) => match ask(scene.answers, Lookup::Get { collection, name: name.into() })? {
                 Json::Null if name_must_exist => return failed(&format!("{resource} {name:?} not found")),
                 Json::Null => Vec::new(),
                 object => vec![object],

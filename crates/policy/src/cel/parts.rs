@@ -30,6 +30,23 @@ pub(super) struct Parts<'a> {
     pub(super) configuration: Option<&'a api::WebhookConfiguration>,
 }
 
+/// The [`Parts`] of any spec that admission calls: their types differ, but not the names of their fields.
+macro_rules! parts_of {
+    ($spec:expr, $stage:expr, $enforcement:expr) => {
+        $crate::cel::parts::Parts {
+            stage: $stage,
+            enforcement: $enforcement,
+            constraints: $spec.match_constraints.as_ref(),
+            conditions: &$spec.match_conditions,
+            conditions_field: $crate::cel::parts::CONDITIONS,
+            variables: &$spec.variables,
+            annotations: &$spec.audit_annotations,
+            configuration: $spec.webhook_configuration.as_ref(),
+        }
+    };
+}
+pub(super) use parts_of;
+
 /// A spec that is copied for Pod controllers. The spec as written and its copies are the policy's variants.
 pub(super) trait Variant: Serialize + Sized {
     fn parts(&self) -> Parts<'_>;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ephor_api::cel::{MatchResources, TargetMatchResources};
 use ephor_cel::{Evaluation, Expect, Program};
+use ephor_formats::api::api_version;
+use ephor_formats::api::group_and_version;
 use ephor_json::Json;
 use ephor_lookup::{Collection, Lookup};
 
@@ -119,7 +121,7 @@ impl Targets {
         for place @ Place { api_version, plural, subresource } in &self.places {
             let (api_version, resource, namespace) = (api_version.clone(), plural.clone(), self.namespace.clone());
             let collection = Collection { api_version, resource, namespace };
-            let list = match ask(scene, Lookup::List { collection, labels: self.labels.clone() }) {
+            let list = match ask(scene.answers, Lookup::List { collection, labels: self.labels.clone() }) {
                 // A rule with several groups and resources names pairs that do not exist.
                 Err(Halt::Failed(_)) if Halt::split(place.is_served(scene))? == Ok(false) => continue,
                 list => list?,
@@ -141,9 +143,9 @@ impl Targets {
 
 impl Place {
     fn is_served(&self, scene: Scene<'_>) -> Result<bool, Halt> {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let (group, version) = group_and_version(&self.api_version);
         let [group, version, kind, subresource] = [group, version, "*", ""].map(String::from);
-        let types = ask(scene, Lookup::ResourceTypes { group, version, kind, subresource })?;
+        let types = ask(scene.answers, Lookup::ResourceTypes { group, version, kind, subresource })?;
         Ok(types.as_array().unwrap_or_default().iter().any(|found| found.text_at(&["resource"]) == self.plural))
     }
 }
@@ -168,8 +170,7 @@ fn places(
     }
     let place = |[group, version, resource]: [&String; 3]| {
         let (plural, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
-        Place { api_version, plural: plural.into(), subresource: subresource.into() }
+        Place { api_version: api_version(group, version), plural: plural.into(), subresource: subresource.into() }
     };
     named.into_iter().filter(is_exact).map(place).collect()
 }

@@ -7,7 +7,8 @@ use ephor_json::Json;
 use super::authorization::Authorization;
 use super::autogen::Derived;
 use super::compiler::Compiler;
-use super::parts::{self, CONDITIONS, Parts, Variant};
+use super::parts::parts_of;
+use super::parts::{self, Parts, Variant};
 use super::rule::{Action, Subject};
 use super::validation::Validation;
 use crate::matcher::Matcher;
@@ -45,16 +46,7 @@ pub(crate) fn compile_validating(policy: &mut Policy, object: Json<'_>) -> Resul
 
 impl Variant for ValidatingPolicySpec {
     fn parts(&self) -> Parts<'_> {
-        Parts {
-            stage: Stage::Validate,
-            enforcement: Enforcement::of_actions(&self.validation_actions),
-            constraints: self.match_constraints.as_ref(),
-            conditions: &self.match_conditions,
-            conditions_field: CONDITIONS,
-            variables: &self.variables,
-            annotations: &self.audit_annotations,
-            configuration: self.webhook_configuration.as_ref(),
-        }
+        parts_of!(self, Stage::Validate, Enforcement::of_actions(&self.validation_actions))
     }
 
     fn action(&self, compiler: &mut Compiler) -> Action {

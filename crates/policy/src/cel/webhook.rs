@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ephor_api::cel::{self as api, AutogenTarget};
 use ephor_cel::{Dialect, Env, Expect};
+use ephor_formats::api::api_version;
 use ephor_formats::names;
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 
@@ -106,8 +107,11 @@ impl WebhookSource<'_> {
 /// Kyverno's text, down to the missing blank, so that a switch leaves the webhook as it was.
 fn guard(targets: &[AutogenTarget]) -> String {
     let term = |target: &AutogenTarget| {
-        let slash = if target.group.is_empty() { "" } else { "/" };
-        format!("(object.apiVersion == '{}{slash}{}' && object.kind =='{}')", target.group, target.version, target.kind)
+        format!(
+            "(object.apiVersion == '{}' && object.kind =='{}')",
+            api_version(&target.group, &target.version),
+            target.kind
+        )
     };
     targets.iter().map(term).collect::<Vec<_>>().join(" || ")
 }

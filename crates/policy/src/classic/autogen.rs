@@ -1,57 +1,25 @@
 //! Extends rules on Pods to the controllers that make Pods, so that a bad Deployment is refused and not only its Pods.
 
 use ephor_api::classic::{self as api, AutogenStatus, MatchResources, ResourceDescription, Rule};
+use ephor_formats::api::api_version;
+use ephor_formats::workload::{self, CRON_JOB, USUAL, WORKLOADS, Workload, rule_name};
 use serde_json::{Value, json};
 
 use crate::matcher::KindPattern;
 
 pub(super) const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
-const PREFIX: &str = "autogen-";
-const MAX_NAME_BYTES: usize = 63;
+const LAYOUTS: [Layout; 2] = [Layout(&USUAL), Layout(&CRON_JOB)];
 
-/// A place where controllers keep their Pod template.
-struct Layout {
-    prefix: &'static str,
-    template: &'static str,
-    controllers: &'static [&'static str],
-    /// Kyverno puts the CronJob in every filter of a list, even one that does not name Pods.
-    in_every_filter: bool,
-}
-
-const LAYOUTS: [Layout; 2] = [
-    Layout {
-        prefix: PREFIX,
-        template: "spec.template",
-        controllers: &[
-            "apps/v1/DaemonSet",
-            "apps/v1/Deployment",
-            "batch/v1/Job",
-            "apps/v1/ReplicaSet",
-            "v1/ReplicationController",
-            "apps/v1/StatefulSet",
-        ],
-        in_every_filter: false,
-    },
-    Layout {
-        prefix: "autogen-cronjob-",
-        template: "spec.jobTemplate.spec.template",
-        controllers: &["batch/v1/CronJob"],
-        in_every_filter: true,
-    },
-];
-
-pub(super) fn is_controller(kind: &str) -> bool {
-    LAYOUTS.iter().flat_map(|layout| layout.controllers).any(|controller| bare(controller) == kind)
-}
+struct Layout(&'static workload::Layout);
 
 pub(super) fn is_derived(rule: &Rule) -> bool {
-    rule.name.starts_with(PREFIX)
+    rule.name.starts_with(USUAL.rule_prefix)
 }
 
 /// How many keys a copy has around the patterns of the written rule.
 pub(super) fn wrapping(copy: &Rule) -> usize {
-    let layout = LAYOUTS.iter().rfind(|layout| copy.name.starts_with(layout.prefix));
-    layout.map_or(0, |layout| layout.template.split('.').count())
+    let layout = LAYOUTS.iter().rfind(|layout| copy.name.starts_with(layout.0.rule_prefix));
+    layout.map_or(0, |layout| layout.0.template.len())
 }
 
 /// A rule's copy for some controllers.
@@ -71,10 +39,9 @@ pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<Derived
     }
     for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| is_source(rule)) {
         for layout in &LAYOUTS {
-            let chosen = |controller: &&str| {
-                choice.is_none_or(|list| list.split(',').any(|name| name == "all" || name == bare(controller)))
-            };
-            let kinds: Vec<String> = layout.controllers.iter().copied().filter(chosen).map(String::from).collect();
+            let is_chosen = |kind| choice.is_none_or(|list| list.split(',').any(|name| name == "all" || name == kind));
+            let chosen = WORKLOADS.iter().filter(|it| it.layout == *layout.0 && is_chosen(it.kind));
+            let kinds: Vec<String> = chosen.map(|it| format!("{}/{}", api_version(it.group, "v1"), it.kind)).collect();
             if !kinds.is_empty() {
                 let mut rule = layout.copy(rule, &kinds)?;
                 let shown_match = rule.r#match.clone();
@@ -114,7 +81,7 @@ pub(super) fn is_possible(rules: &[Rule]) -> bool {
         || rules.iter().flat_map(|rule| [Some(&rule.r#match), rule.exclude.as_ref()]).flatten().flat_map(descriptions);
     !rules.iter().any(|rule| rule.generate.is_some() || rule.mutate.as_ref().is_some_and(has_json_patch))
         && !filters().any(narrows)
-        && filters().flat_map(|filter| &filter.kinds).any(|kind| kind == "Pod" || is_controller(kind))
+        && filters().flat_map(|filter| &filter.kinds).any(|kind| kind == "Pod" || Workload::of(kind).is_some())
 }
 
 fn is_source(rule: &Rule) -> bool {
@@ -150,12 +117,12 @@ fn bare(controller: &str) -> &str {
 impl Layout {
     fn copy(&self, source: &Rule, kinds: &[String]) -> Result<Rule, serde_json::Error> {
         let mut rule = source.clone();
-        rule.name.insert_str(0, self.prefix);
-        rule.name.truncate(rule.name.floor_char_boundary(MAX_NAME_BYTES));
+        rule.name = rule_name(self.0.rule_prefix, &source.name);
         rule.image_extractors.clear();
         for block in [Some(&mut rule.r#match), rule.exclude.as_mut()].into_iter().flatten() {
             let listed = block.any.iter_mut().chain(&mut block.all).map(|filter| &mut filter.resources);
-            let listed = listed.filter(|filter| self.in_every_filter || names_pods(filter));
+            // Kyverno puts the CronJob in every filter of a list, even one that does not name Pods.
+            let listed = listed.filter(|filter| *self.0 == CRON_JOB || names_pods(filter));
             for filter in listed.chain(Some(&mut block.resources).filter(|filter| !filter.kinds.is_empty())) {
                 filter.kinds = kinds.to_vec();
             }
@@ -183,7 +150,7 @@ impl Layout {
 
     fn wrap(&self, pattern: &mut Value) {
         if !pattern.is_null() {
-            *pattern = self.template.rsplit('.').fold(pattern.take(), |inner, key| json!({ key: inner }));
+            *pattern = self.0.template.iter().rfold(pattern.take(), |inner, key| json!({ *key: inner }));
         }
     }
 
@@ -192,13 +159,16 @@ impl Layout {
     fn rewrite(&self, text: String, start: &str) -> String {
         let paths = [("object", "spec"), ("oldObject", "spec"), ("object", "metadata"), ("oldObject", "metadata")];
         paths.into_iter().fold(text, |text, (root, field)| {
-            text.replace(&format!("{start}{root}.{field}"), &format!("{start}{root}.{}.{field}", self.template))
+            text.replace(
+                &format!("{start}{root}.{field}"),
+                &format!("{start}{root}.{}.{field}", self.0.template.join(".")),
+            )
         })
     }
 
     /// Points each `$( )` of a message at the same leaf of the wrapped pattern.
     fn move_references(&self, message: &str) -> String {
-        let template = self.template.replace('.', "/");
+        let template = self.0.template.join("/");
         let moved = |word: &str| {
             let mut steps: Vec<&str> = word.split('/').collect();
             let mut roots = steps.iter().zip(1..).filter(|_| word.contains("$("));

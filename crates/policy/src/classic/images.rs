@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use ephor_api::classic::image::ImageExtractor;
+use ephor_formats::pointer::escape;
+use ephor_formats::workload::pod_path;
 use ephor_jmespath::image::Image;
 use ephor_jmespath::{Error, Query, SyntaxError};
 use ephor_json::{Arena, Json};
@@ -77,25 +79,16 @@ impl Extractors {
                 let path: Vec<&str> = path.iter().map(String::as_str).collect();
                 add(group.as_str(), Search { run, value, key, transform: transform.as_ref() }, &path)?;
             }
-        } else if let Some(spec) = pod_spec(kind) {
+        } else if let Some(pod) = pod_path(kind) {
             for list in CONTAINER_LISTS {
                 add(
                     list,
                     Search { run, value: "image", key: "name", transform: None },
-                    &[spec, &[list, "*"]].concat(),
+                    &[pod, &["spec", list, "*"]].concat(),
                 )?;
             }
         }
         Ok(groups)
-    }
-}
-
-fn pod_spec(kind: &str) -> Option<&'static [&'static str]> {
-    match kind {
-        "Pod" => Some(&["spec"]),
-        "CronJob" => Some(&["spec", "jobTemplate", "spec", "template", "spec"]),
-        _ if super::autogen::is_controller(kind) => Some(&["spec", "template", "spec"]),
-        _ => None,
     }
 }
 
@@ -115,12 +108,12 @@ impl<'a> Search<'_, 'a> {
         found: &mut Vec<Found<'a>>,
     ) -> Result<(), Error> {
         let Some((&step, rest)) = path.split_first() else {
-            found.extend(self.read(value, &format!("{pointer}/{}", escaped(self.value)))?);
+            found.extend(self.read(value, &format!("{pointer}/{}", escape(self.value)))?);
             return Ok(());
         };
         let mut enter = |key: &str, child| {
             let length = pointer.len();
-            pointer.extend(["/", &escaped(key)]);
+            pointer.extend(["/", &escape(key)]);
             self.walk(child, rest, pointer, found)?;
             pointer.truncate(length);
             Ok(())
@@ -152,10 +145,6 @@ impl<'a> Search<'_, 'a> {
             .map_err(|cause| Error::Load(format!("invalid image '{text}' ({cause})")))?;
         Ok(Some(Found { key, pointer, image }))
     }
-}
-
-fn escaped(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
 }
 
 /// The members that queries see of a reference.

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ephor_formats::api::api_version;
 use ephor_formats::glob;
 use ephor_json::Json;
 use ephor_lookup::{Collection, Lookup};
@@ -33,7 +34,7 @@ pub(super) struct Labels {
 
 impl<'r, 'a> Shelf<'r, 'a> {
     pub(super) fn of_kind(run: &'r Run<'a>, api_version: &str, kind: &str) -> Result<Self, Halt> {
-        let found = ask(run.scene, Lookup::Resource { api_version: api_version.into(), kind: kind.into() })?;
+        let found = ask(run.scene.answers, Lookup::Resource { api_version: api_version.into(), kind: kind.into() })?;
         Self::new(run, api_version.into(), found)
     }
 
@@ -51,7 +52,7 @@ impl<'r, 'a> Shelf<'r, 'a> {
             return Ok(vec![Shelf { subresource: run.scene.arena.alloc_str(subresource), ..shelf }]);
         }
         let [group, version, kind, subresource] = [group, version, kind, subresource].map(String::from);
-        let found = ask(run.scene, Lookup::ResourceTypes { group, version, kind, subresource })?;
+        let found = ask(run.scene.answers, Lookup::ResourceTypes { group, version, kind, subresource })?;
         // Every version of a resource holds the same objects.
         let (mut seen, mut shelves) = (HashSet::new(), Vec::new());
         for &found in found.as_array().unwrap_or_default() {
@@ -89,13 +90,14 @@ impl<'r, 'a> Shelf<'r, 'a> {
         if self.namespaced && namespace.is_empty() {
             return Err(Halt::Failed(format!("{} needs a namespace", self.describe(name))));
         }
-        ask(self.run.scene, Lookup::Get { collection: self.collection(namespace)?, name: name.into() })
+        ask(self.run.scene.answers, Lookup::Get { collection: self.collection(namespace)?, name: name.into() })
     }
 
     /// An empty namespace means all of them.
     pub(super) fn list(&self, namespace: &str, wanted: &Labels) -> Result<Vec<Json<'a>>, Halt> {
         let scene = self.run.scene;
-        let list = ask(scene, Lookup::List { collection: self.collection(namespace)?, labels: wanted.exact.clone() })?;
+        let list =
+            ask(scene.answers, Lookup::List { collection: self.collection(namespace)?, labels: wanted.exact.clone() })?;
         let mut objects = objects_in(scene.arena, list);
         self.run.budget.spend(objects.len());
         objects.retain(|&object| wanted.select(object));
@@ -110,7 +112,7 @@ impl<'r, 'a> Shelf<'r, 'a> {
         let (namespace, name) = (parent.text_at(&["metadata", "namespace"]), parent.text_at(&["metadata", "name"]));
         let resource = format!("{}/{}", self.plural, self.subresource);
         let collection = Collection { resource, ..self.collection(namespace)? };
-        match ask(self.run.scene, Lookup::Get { collection, name: name.into() })? {
+        match ask(self.run.scene.answers, Lookup::Get { collection, name: name.into() })? {
             Json::Null => Err(Halt::Failed(format!("{} has no {}", self.describe(name), self.subresource))),
             object => Ok(object),
         }
@@ -148,8 +150,4 @@ pub(super) fn text<'a>(rendered: Json<'a>, path: &[&str]) -> Result<&'a str, Hal
         Some(Json::Str(text)) => Ok(text),
         Some(_) => Err(Halt::Failed(format!("{} must resolve to a string", path.join(".")))),
     }
-}
-
-fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.into() } else { format!("{group}/{version}") }
 }

@@ -1,12 +1,14 @@
 //! The built-in variables, and those that the command line supplies.
 
+use ephor_formats::account;
+use ephor_formats::workload::RULE_PREFIXES;
 use ephor_jmespath::{Error, Query, Template};
 use ephor_json::{Arena, Json, Object};
 use serde_json::Value;
 
 use super::scope::Run;
 use crate::evaluate::Halt;
-use crate::matcher::{Requester, SERVICE_ACCOUNT_PREFIX};
+use crate::matcher::Requester;
 use crate::{Given, Needed, Origin, Request};
 
 const BUILT_IN: [&str; 4] = ["request", "images", "serviceAccountName", "serviceAccountNamespace"];
@@ -44,13 +46,13 @@ pub(super) fn given_to_rule<'a>(run: &Run<'a>) -> Json<'a> {
     let (Json::Object(rules), name) = (run.scene.request.given.rule_variables, &*run.traits.rule) else {
         return Json::Null;
     };
-    let mut sources = ["", "autogen-", "autogen-cronjob-"].into_iter().filter_map(|prefix| name.strip_prefix(prefix));
+    let mut sources = RULE_PREFIXES.into_iter().filter_map(|prefix| name.strip_prefix(prefix));
     sources.find_map(|source| rules.get(source)).unwrap_or_default()
 }
 
 fn built_in<'a>(run: &Run<'a>, name: &str) -> Result<Option<Json<'a>>, Error> {
     let service_account = || {
-        let account = Requester::of(run.scene.request)?.username().strip_prefix(SERVICE_ACCOUNT_PREFIX);
+        let account = Requester::of(run.scene.request)?.username().strip_prefix(account::PREFIX);
         Some(account.and_then(|account| account.split_once(':')).unwrap_or_default())
     };
     Ok(match name {

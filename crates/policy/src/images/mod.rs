@@ -5,16 +5,17 @@
 mod pool;
 mod secrets;
 
+use ephor_formats::pointer;
 use ephor_jmespath::image::Image;
 use ephor_json::{Arena, Json};
 use ephor_lookup::image::{self as lookup, Access, Attestor, Claim, Hash, Verification};
-use ephor_lookup::{Answers, Lookup, Miss};
+use ephor_lookup::{Answers, Lookup};
 
 pub(crate) use self::pool::Tally;
 pub use self::pool::pool_verifications;
 pub(crate) use self::secrets::Keyring;
-use crate::Needed;
 use crate::evaluate::Halt;
+use crate::stored::ask;
 
 pub(crate) const NO_SUCH_TAG: &str = "the registry has no such tag";
 
@@ -60,13 +61,6 @@ impl<'a> Registry<'a> {
     }
 }
 
-fn ask(answers: &Answers, lookup: Lookup) -> Result<Json<'_>, Halt> {
-    answers.get(lookup).map_err(|miss| match miss {
-        Miss::Needed(lookup) => Needed(lookup).into(),
-        Miss::Failed(failure) => Halt::Failed(failure.to_string()),
-    })
-}
-
 pub(crate) fn unpinned(image: impl std::fmt::Display, cause: &str) -> String {
     format!("failed to update digest: failed to resolve digest for image {image}: {cause}")
 }
@@ -98,7 +92,7 @@ fn replace<'a>(arena: &'a Arena, old: Json<'a>, path: &mut dyn Iterator<Item = &
             Json::array(arena, items)
         }
         Json::Object(members) => {
-            let key = &*arena.alloc_str(&step.replace("~1", "/").replace("~0", "~"));
+            let key = &*arena.alloc_str(&pointer::unescape(step));
             Json::Object(members.with(arena, key, replace(arena, members.get(key).unwrap_or_default(), path, new)))
         }
         _ => old,

@@ -14,7 +14,7 @@ use ephor_lookup::{Lookup, Miss};
 pub(crate) use self::constraints::Constraints;
 pub(crate) use self::filters::{Filters, GlobSelector};
 pub use self::kind_pattern::KindPattern;
-pub(crate) use self::requester::{Requester, SERVICE_ACCOUNT_PREFIX};
+pub(crate) use self::requester::Requester;
 pub(crate) use self::selector::Selector;
 use crate::evaluate::{Halt, Scene};
 use crate::{Needed, Operation, ResourceType};

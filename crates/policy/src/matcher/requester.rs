@@ -2,13 +2,12 @@
 
 use ephor_api::classic as api;
 use ephor_formats::Glob;
+use ephor_formats::account;
 use ephor_json::Json;
 use ephor_lookup::{Lookup, Miss};
 
 use crate::evaluate::{Halt, Scene};
 use crate::{Needed, Request};
-
-pub(crate) const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Requester<'a> {
@@ -68,7 +67,7 @@ impl UserFilter {
         let subject = |api::Subject { kind, name, namespace, .. }: &api::Subject| match kind.as_str() {
             "User" => Subject::User(Glob::new(name)),
             "Group" => Subject::Group(Glob::new(name)),
-            "ServiceAccount" => Subject::User(Glob::new(&format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}"))),
+            "ServiceAccount" => Subject::User(Glob::new(&account::username(namespace, name))),
             _ => Subject::Unknown,
         };
         let subjects = filter.subjects.iter().map(subject).collect();

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use ephor_formats::pointer;
 use ephor_json::{Arena, Json};
 
 /// The RFC 6902 operations, as a JSON list, that turn `before` into `after`. The list is empty if they are the same.
@@ -71,7 +72,7 @@ impl<'a> Walk<'a> {
     }
 
     fn member(&mut self, key: &str, visit: impl FnOnce(&mut Self)) {
-        self.item(key.replace('~', "~0").replace('/', "~1"), visit);
+        self.item(pointer::escape(key), visit);
     }
 
     fn item(&mut self, segment: impl std::fmt::Display, visit: impl FnOnce(&mut Self)) {

@@ -1,5 +1,6 @@
 //! RFC 6902, with the departures and the error texts of the two libraries that policies were written against.
 
+use ephor_formats::pointer;
 use ephor_json::{Arena, Json, MAX_DEPTH, Object};
 
 use super::budget::{Budget, LimitError};
@@ -152,7 +153,7 @@ impl<'a> Patcher<'a, '_> {
             return Err(PatchError::Inapplicable(message));
         };
         let unescape = |segment: &'a str| match segment.contains('~') {
-            true => &*self.arena.alloc_str(&segment.replace("~1", "/").replace("~0", "~")),
+            true => &*self.arena.alloc_str(&pointer::unescape(segment)),
             false => segment,
         };
         Ok((text, text.split('/').skip(1).take(MAX_DEPTH + 1).map(unescape).collect()))

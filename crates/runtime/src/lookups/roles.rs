@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use ephor_formats::account;
 use ephor_json::Json;
 use futures::future::join_all;
 use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
@@ -79,8 +80,8 @@ impl Binding {
             let name = subject.text_at(&["name"]);
             match (subject.text_at(&["kind"]), subject.text_at(&["namespace"])) {
                 ("Group", _) => binding.groups.push(name.into()),
-                ("ServiceAccount", "") => binding.usernames.push(format!("system:serviceaccount:{namespace}:{name}")),
-                ("ServiceAccount", home) => binding.usernames.push(format!("system:serviceaccount:{home}:{name}")),
+                ("ServiceAccount", "") => binding.usernames.push(account::username(namespace, name)),
+                ("ServiceAccount", home) => binding.usernames.push(account::username(home, name)),
                 _ => binding.usernames.push(name.into()),
             }
         }

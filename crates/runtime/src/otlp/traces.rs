@@ -4,6 +4,7 @@
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
+use ephor_formats::text::cut;
 use ephor_lookup::Lookup;
 use ephor_policy::{Policy, Request, Response};
 use parking_lot::Mutex;
@@ -109,8 +110,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 impl Visit for wire::Span {
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() != "traceparent" {
-            let (kept, _) = value.split_at(value.floor_char_boundary(LONGEST_VALUE));
-            self.attributes.push(Attribute::new(field.name(), kept));
+            self.attributes.push(Attribute::new(field.name(), cut(value, LONGEST_VALUE)));
         } else if let Some(ids) = remote_parent(value) {
             (self.trace_id, self.parent_id) = ids;
         }

@@ -233,5 +233,5 @@ fn definition(object: Json<'_>) -> String {
     let metadata: Value = names.map(|(field, value)| (field, json!(value))).collect();
     let (api_version, kind, spec) = (object.get("apiVersion"), object.get("kind"), object.get("spec"));
     let manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
-    ephor_runtime::yaml::manifest(&manifest).unwrap_or_else(|error| format!("# {error}"))
+    ephor_formats::yaml::manifest(&manifest).unwrap_or_else(|error| format!("# {error}"))
 }

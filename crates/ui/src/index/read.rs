@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ephor_formats::text::cut;
 use ephor_json::Json;
 use kube::api::{ApiResource, GroupVersionKind};
 
@@ -46,7 +47,7 @@ impl Reader {
             "" => results.first().map_or("", |first| first.text_at(&["source"])),
             source => source,
         };
-        let source = clip(source, LONGEST_NAME);
+        let source = cut(source, LONGEST_NAME);
         let report = Report {
             namespace: self.texts.share(object.text_at(&["metadata", "namespace"])),
             name: object.text_at(&["metadata", "name"]).into(),
@@ -96,7 +97,7 @@ impl Reader {
 
     fn resource(&mut self, reference: Json<'_>, report: &Report) -> Resource {
         let [api_version, kind, namespace, name, uid] = ["apiVersion", "kind", "namespace", "name", "uid"]
-            .map(|field| clip(reference.text_at(&[field]), LONGEST_NAME));
+            .map(|field| cut(reference.text_at(&[field]), LONGEST_NAME));
         let namespace = if namespace.is_empty() { &*report.namespace } else { namespace };
         let identity = if name.is_empty() { &*report.name } else { uid };
         Resource {
@@ -112,7 +113,7 @@ impl Reader {
     fn finding(&mut self, result: Json<'_>, resource: &Resource, report_source: &str) -> Arc<Finding> {
         let either = |field, other| Some(result.text_at(&[field])).filter(|text| !text.is_empty()).unwrap_or(other);
         let whole = either("message", result.text_at(&["description"]));
-        let message = clip(whole, LONGEST_MESSAGE);
+        let message = cut(whole, LONGEST_MESSAGE);
         let exceptions = result.text_at(&["properties", "exceptions"]).split(',').filter(|name| !name.is_empty());
         let facet = Facet {
             // A result that tells no outcome must not look like a pass.
@@ -143,10 +144,6 @@ impl Reader {
         let pairs = pairs.map(|(key, value)| (self.texts.share(key), self.texts.share(value.as_str().unwrap_or(""))));
         self.pairs.share(pairs.collect::<Vec<_>>())
     }
-}
-
-fn clip(text: &str, bytes: usize) -> &str {
-    text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
 }
 
 /// Roughly the bytes of one copy of a result.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ephor_formats::text::cut;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -244,5 +245,5 @@ fn clip(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.into();
     }
-    text.split_at(text.floor_char_boundary(most - '…'.len_utf8())).0.to_owned() + "…"
+    cut(text, most - '…'.len_utf8()).to_owned() + "…"
 }

@@ -1,7 +1,8 @@
 //! The narrowest PolicyException for a failure, to be copied. The viewer applies nothing.
 
+use ephor_formats::workload::Workload;
+use ephor_policy::Narrowest;
 use ephor_policy::PolicyKind;
-use ephor_runtime::exceptions::Narrowest;
 use maud::{Markup, html};
 
 use super::{Page, Section, address, parts, resource, results};
@@ -56,7 +57,7 @@ pub(super) fn show(page: Page<'_>) -> Reply {
     let is_for_owner = owners.is_some() && page.query.one("for") == "owner";
     let chosen = owners.filter(|_| is_for_owner).unwrap_or(own);
     let manifest = chosen.manifest_for_controls(hit.finding().property("controlsJSON").unwrap_or_default());
-    let Some(text) = manifest.and_then(|manifest| ephor_runtime::yaml::manifest(&manifest).ok()) else {
+    let Some(text) = manifest.and_then(|manifest| ephor_formats::yaml::manifest(&manifest).ok()) else {
         return page.missing("This kind of policy takes no exceptions.");
     };
     let title = format!("Exempt {} {}", chosen.kind, chosen.name);
@@ -90,9 +91,7 @@ pub(super) fn show(page: Page<'_>) -> Reply {
 
 /// The name that a Pod's rule has when it judges a workload of this kind.
 fn rule_for(kind: &str, rule: &str) -> String {
-    let base = ["autogen-cronjob-", "autogen-"].iter().find_map(|prefix| rule.strip_prefix(prefix)).unwrap_or(rule);
-    let prefix = if kind == "CronJob" { "autogen-cronjob-" } else { "autogen-" };
-    prefix.chars().chain(base.chars()).take(Narrowest::LONGEST_RULE).collect()
+    Workload::of(kind).map_or_else(|| rule.into(), |workload| workload.rule(rule))
 }
 
 fn failure(page: Page<'_>, hit: &Hit) -> Markup {

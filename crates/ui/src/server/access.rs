@@ -8,12 +8,12 @@ use aws_lc_rs::digest::{Digest, SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ephor_runtime::Causes;
+use ephor_runtime::access;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::api::PostParams;
-use kube::{Api, Client};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -32,7 +32,7 @@ pub(crate) struct Access {
     /// Of `username:password`. Comparing digests tells nothing by its timing.
     credentials: Option<Digest>,
     proxy: Proxy,
-    reviews: Api<SubjectAccessReview>,
+    client: Client,
     scopes: Mutex<HashMap<Person, Review>>,
 }
 
@@ -64,7 +64,7 @@ impl Access {
         Ok(Access {
             credentials: is_wanted.then(|| digest(&SHA256, format!("{username}:{password}").as_bytes())),
             proxy: config.proxy.clone(),
-            reviews: Api::all(client.clone()),
+            client: client.clone(),
             scopes: Mutex::default(),
         })
     }
@@ -107,7 +107,7 @@ impl Access {
         // A second one would be the client's own, which the proxy has let through.
         let [Some(user)] = values(&self.proxy.user_header).collect::<Vec<_>>()[..] else { return None };
         let groups = values(&self.proxy.groups_header).flatten().flat_map(|list| list.split(',')).map(str::trim);
-        let groups = groups.filter(|group| !group.is_empty()).chain(["system:authenticated"]).map(Into::into).collect();
+        let groups = groups.filter(|group| !group.is_empty()).map(Into::into).collect();
         (!user.is_empty()).then(|| Person { user: user.into(), groups })
     }
 
@@ -154,14 +154,7 @@ impl Access {
                 namespace: Some(namespace.into()),
                 ..ResourceAttributes::default()
             };
-            let spec = SubjectAccessReviewSpec {
-                user: Some(person.user.clone()),
-                groups: Some(person.groups.clone()),
-                resource_attributes: Some(attributes),
-                ..SubjectAccessReviewSpec::default()
-            };
-            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-            if !self.reviews.create(&PostParams::default(), &review).await?.status.is_some_and(|it| it.allowed) {
+            if !access::review(&self.client, &person.user, &person.groups, attributes).await?.allowed {
                 return Ok(false);
             }
         }

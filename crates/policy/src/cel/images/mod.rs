@@ -14,9 +14,10 @@ use self::references::References;
 pub(super) use self::verifier::Verifier;
 use super::autogen::Derived;
 use super::compiler::Compiler;
-use super::parts::{self, CONDITIONS, Parts, Variant};
+use super::parts::{self, Parts, Variant};
 use super::rule::{Action, Subject};
 use super::validation::Validation;
+use crate::cel::parts::parts_of;
 use crate::images::Keyring;
 use crate::matcher::Matcher;
 use crate::problem::read_spec;
@@ -99,16 +100,7 @@ impl ImagePolicy {
 
 impl Variant for ImageValidatingPolicySpec {
     fn parts(&self) -> Parts<'_> {
-        Parts {
-            stage: Stage::Validate,
-            enforcement: Enforcement::of_actions(&self.validation_actions),
-            constraints: self.match_constraints.as_ref(),
-            conditions: &self.match_conditions,
-            conditions_field: CONDITIONS,
-            variables: &self.variables,
-            annotations: &self.audit_annotations,
-            configuration: self.webhook_configuration.as_ref(),
-        }
+        parts_of!(self, Stage::Validate, Enforcement::of_actions(&self.validation_actions))
     }
 
     fn action(&self, compiler: &mut Compiler) -> Action {

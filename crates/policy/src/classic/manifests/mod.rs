@@ -120,7 +120,7 @@ impl Verifier<'_, '_> {
             self.pay(message.len())?;
             let blob =
                 BlobSignature { blob: message.clone(), signature, certificate, bundle, attestor: *cosign.clone() };
-            let answer = ask(self.run.scene, Lookup::BlobSignature(Box::new(blob)))?;
+            let answer = ask(self.run.scene.answers, Lookup::BlobSignature(Box::new(blob)))?;
             if answer.get("verified") == Some(Json::Bool(true)) {
                 return Ok(Ok(Signed { signer: answer.text_at(&["signer"]).into(), files: vec![message] }));
             }
@@ -141,7 +141,8 @@ impl Verifier<'_, '_> {
         if let Err(reason) = registry.verify(image, Claim::Signature, attestor)? {
             return Ok(Err(format!("{UNVERIFIED} {reason}")));
         }
-        let layers = ask(scene, Lookup::Layers(image.to_string().as_str().into()))?.as_array().unwrap_or_default();
+        let layers =
+            ask(scene.answers, Lookup::Layers(image.to_string().as_str().into()))?.as_array().unwrap_or_default();
         let files = layers.iter().map(|layer| envelope::from_base64(layer.as_str().unwrap_or_default()));
         Ok(files.collect::<Result<_, _>>().map(|files| Signed { signer: String::new(), files }))
     }

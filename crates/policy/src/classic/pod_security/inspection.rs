@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use bumpalo::collections::Vec;
 use ephor_formats::go;
+use ephor_formats::workload::pod_path;
 use ephor_json::{Arena, Json};
 
 use super::controls::Check;
@@ -58,18 +59,12 @@ pub(super) struct Inspection<'a> {
 impl<'a> Pod<'a> {
     /// The Pod, or the template of a controller.
     pub(super) fn within(object: Json<'a>) -> Option<Self> {
-        let (template, labelled, prefix): (&[&str], &[&str], _) = match object.text_at(&["kind"]) {
-            "Pod" => (&[], &[], ""),
-            "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-                (&["spec", "template"], &["spec", "template"], "spec.template.")
-            }
+        let template = pod_path(object.text_at(&["kind"]))?;
+        let (labelled, prefix) = match template {
+            [] => (template, ""),
             // Kyverno reads the Job's annotations here. The Pods that follow are judged by their own.
-            "CronJob" => (
-                &["spec", "jobTemplate", "spec", "template"],
-                &["spec", "jobTemplate"],
-                "spec.jobTemplate.spec.template.",
-            ),
-            _ => return None,
+            ["spec", "jobTemplate", ..] => (&["spec", "jobTemplate"][..], "spec.jobTemplate.spec.template."),
+            _ => (template, "spec.template."),
         };
         let part = |path, key| object.at(path).and_then(|parent| parent.get(key)).unwrap_or_default();
         Some(Pod { spec: part(template, "spec"), metadata: part(labelled, "metadata"), prefix })

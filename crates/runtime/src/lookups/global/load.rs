@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_api::classic::{self as api, GlobalContextEntrySpec, KubernetesResource, RepeatedApiCall};
+use ephor_formats::api::api_version;
 use ephor_jmespath::{Env, Query};
 use ephor_json::{Arena, Document};
 use ephor_lookup::{Answers, Failure, HttpCall, Method};
@@ -92,8 +93,7 @@ impl Load {
 
     /// The last value stays while the API server is away, but not once it refuses the watch.
     async fn follow(&self, wanted: &KubernetesResource) -> Result<Infallible, String> {
-        let api_version = format!("{}/{}", wanted.group, wanted.version);
-        let api_version = api_version.trim_start_matches('/');
+        let api_version = &api_version(&wanted.group, &wanted.version);
         let found = self.loader.discovery.by_plural(api_version, &wanted.resource).await;
         let found = found.map_err(|error| Causes(&error).to_string())?.filter(|resource| resource.watchable);
         let resource = found.ok_or_else(|| format!("{api_version} has no resource {:?} to watch", wanted.resource))?;

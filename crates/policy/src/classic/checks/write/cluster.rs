@@ -1,12 +1,14 @@
 //! The two questions that the checks put to the cluster: which types a kind names, and who may do what.
 
+use ephor_formats::account;
 use ephor_json::Json;
-use ephor_lookup::{Answers, Collection, Lookup, Miss};
+use ephor_lookup::{Answers, Collection, Lookup};
 use serde_json::json;
 
 use crate::Needed;
 use crate::evaluate::Halt;
 use crate::matcher::KindPattern;
+use crate::stored::ask;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cluster<'a>(pub(super) &'a Answers);
@@ -33,7 +35,7 @@ impl<'a> Cluster<'a> {
     pub(super) fn types(self, kind: &str) -> Result<Vec<ServedType<'a>>, Halt> {
         let KindPattern { group, version, kind, subresource } = KindPattern::parse(kind);
         let [group, version, kind, subresource] = [group, version, kind, subresource].map(|it| it.as_str().into());
-        let answer = self.ask(Lookup::ResourceTypes { group, version, kind, subresource })?;
+        let answer = ask(self.0, Lookup::ResourceTypes { group, version, kind, subresource })?;
         let read = |item: &Json<'a>| {
             let resource = item.text_at(&["resource"]);
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -87,28 +89,16 @@ impl<'a> Cluster<'a> {
         const API_VERSION: &str = "authorization.k8s.io/v1";
         let ServedType { group, resource, subresource, .. } = served;
         let Access { user, namespace, name, .. } = access;
-        // A binding may name the account's groups instead of the account.
-        let home = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-        let groups = home.map(|(home, _)| {
-            json!(["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")])
-        });
         let attributes = json!({
             "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name, "verb": verb,
         });
-        let spec = json!({"user": user, "groups": groups, "resourceAttributes": attributes});
+        let spec = json!({"user": user, "groups": account::implied_groups(user), "resourceAttributes": attributes});
         let body = json!({"apiVersion": API_VERSION, "kind": "SubjectAccessReview", "spec": spec}).to_string();
         let collection = Collection {
             api_version: API_VERSION.into(),
             resource: "subjectaccessreviews".into(),
             namespace: String::new(),
         };
-        Ok(self.ask(Lookup::Create { collection, body })?.at(&["status", "allowed"]) == Some(Json::Bool(true)))
-    }
-
-    fn ask(self, lookup: Lookup) -> Result<Json<'a>, Halt> {
-        self.0.get(lookup).map_err(|miss| match miss {
-            Miss::Needed(lookup) => Halt::Needed(Needed(lookup)),
-            Miss::Failed(failure) => Halt::Failed(failure.to_string()),
-        })
+        Ok(ask(self.0, Lookup::Create { collection, body })?.at(&["status", "allowed"]) == Some(Json::Bool(true)))
     }
 }

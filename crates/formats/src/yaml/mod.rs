@@ -1,8 +1,12 @@
 //! YAML 1.1 as Kubernetes reads it: `yes` is true, `0644` is octal, `<<` merges, and the last repeated key stays.
 
+mod write;
+
 use ephor_json::Document;
 use serde_saphyr::options::DuplicateKeyPolicy;
 use serde_saphyr::{Budget, Options};
+
+pub use self::write::{manifest, text};
 
 /// The parser recurses, with large frames.
 const MAX_DEPTH: usize = 64;

@@ -1,7 +1,9 @@
 //! Writes the PolicyException that exempts one resource from one policy, and nothing else.
 
-use ephor_policy::PolicyKind;
+use ephor_formats::workload::{CRON_JOB, LONGEST_RULE, USUAL, Workload};
 use serde_json::{Value, json};
+
+use crate::PolicyKind;
 
 /// The API server keeps this much of a `generateName`.
 const GENERATED_PREFIX: usize = 58;
@@ -23,9 +25,6 @@ pub struct Narrowest<'a> {
 }
 
 impl Narrowest<'_> {
-    /// The name of a rule for workloads is cut to this length.
-    pub const LONGEST_RULE: usize = 63;
-
     /// `None` for a kind of policy that takes no exceptions.
     pub fn manifest(&self) -> Option<Value> {
         self.manifest_for_controls("")
@@ -48,9 +47,9 @@ impl Narrowest<'_> {
     fn classic(&self, controls: &str) -> Value {
         let mut rules: Vec<String> = Vec::new();
         for rule in self.rules {
-            let whole = if rule.len() == Self::LONGEST_RULE { format!("{rule}*") } else { (*rule).to_owned() };
-            let for_job = whole.strip_prefix("autogen-cronjob-").map(|base| format!("autogen-{base}"));
-            let for_pod = for_job.as_deref().unwrap_or(&whole).strip_prefix("autogen-").map(str::to_owned);
+            let whole = if rule.len() == LONGEST_RULE { format!("{rule}*") } else { (*rule).to_owned() };
+            let for_job = whole.strip_prefix(CRON_JOB.rule_prefix).map(|base| format!("{}{base}", USUAL.rule_prefix));
+            let for_pod = for_job.as_deref().unwrap_or(&whole).strip_prefix(USUAL.rule_prefix).map(str::to_owned);
             for name in [Some((*rule).to_owned()), for_job, for_pod].into_iter().flatten() {
                 if !rules.contains(&name) {
                     rules.push(name);
@@ -62,7 +61,7 @@ impl Narrowest<'_> {
             namespace => json!({"resources": {"kinds": kinds, "names": [name], "namespaces": [namespace]}}),
         };
         let mut filters = vec![filter(&[self.kind], self.name)];
-        if !self.created_kinds().is_empty() && self.rules.iter().any(|rule| rule.starts_with("autogen-")) {
+        if !self.created_kinds().is_empty() && self.rules.iter().any(|rule| rule.starts_with(USUAL.rule_prefix)) {
             filters.push(filter(self.created_kinds(), &format!("{}*", self.created_prefix())));
         }
         let exceptions = json!([{"policyName": self.policy, "ruleNames": rules}]);
@@ -99,7 +98,7 @@ impl Narrowest<'_> {
         match self.kind {
             "Deployment" => &["ReplicaSet", "Pod"],
             "CronJob" => &["Job", "Pod"],
-            "DaemonSet" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => &["Pod"],
+            kind if Workload::of(kind).is_some() => &["Pod"],
             _ => &[],
         }
     }
@@ -150,9 +149,9 @@ fn exclusions(controls: &str) -> Option<Vec<Value>> {
 mod tests {
     use std::sync::Arc;
 
+    use crate::{Exception, Operation, Options, Origin, Outcome, Policy, PolicySet, Request, Stage, evaluate};
     use ephor_json::{Arena, Document, Json};
     use ephor_lookup::Answers;
-    use ephor_policy::{Exception, Operation, Options, Origin, Outcome, Policy, PolicySet, Request, Stage, evaluate};
 
     use super::*;
 
