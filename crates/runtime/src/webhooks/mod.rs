@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use ephor_json::Json;
 use ephor_policy::Phase;
-use futures::FutureExt;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
 };

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures::FutureExt;
 use k8s_openapi::ByteString;
 use kube::api::{DynamicObject, PostParams};
 use serde_json::{Value, json};

@@ -16,7 +16,6 @@ use ephor_runtime::{Causes, Mirror, Process};
 use futures::future::try_join_all;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
-use sha2::Digest;
 use tokio::time::{Instant, timeout_at};
 
 use self::work::{Errand, Work};
