@@ -6,6 +6,7 @@ use std::time::Duration;
 use ephor_formats::api::api_version;
 use ephor_formats::names::is_dns_subdomain;
 use ephor_json::{Document, Json};
+use ephor_runtime::client::is_namespace_leaving;
 use ephor_runtime::deletion::{Deletion, Judged};
 use ephor_runtime::discovery::{Discovery, Resource};
 use ephor_runtime::watch::{Change, Source};
@@ -55,14 +56,8 @@ impl Cluster {
             true => apply(&requests, &address, object),
             false => requests.create(&authored(), object.to_string().into()),
         };
-        let lacks_namespace = |status: &kube::core::Status| {
-            status.details.as_ref().is_some_and(|details| {
-                status.code == 404 && details.kind == "namespaces"
-                    || details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
-            })
-        };
         match self.send("create", request).await {
-            Err(kube::Error::Api(status)) if lacks_namespace(&status) => Ok(None),
+            Err(kube::Error::Api(status)) if is_namespace_leaving(&status) => Ok(None),
             reply => reply.map(Some).map_err(|error| Fault::of_call("create", &address, &error)),
         }
     }

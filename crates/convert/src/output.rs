@@ -1,5 +1,6 @@
 //! YAML with its keys in the order in which people write them.
 
+use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_json::{Document, Json};
 use serde::{Serialize, Serializer};
 use serde_saphyr::{FlowSeq, LitStr};
@@ -12,7 +13,7 @@ use crate::{Refusal, Result};
 const STALE_ANNOTATIONS: [&str; 4] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     "kyverno.io/kyverno-version",
-    "pod-policies.kyverno.io/autogen-controllers",
+    AUTOGEN_ANNOTATION,
     "policies.kyverno.io/minversion",
 ];
 

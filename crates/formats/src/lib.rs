@@ -8,6 +8,7 @@ pub mod api;
 pub mod duration;
 pub mod glob;
 pub mod go;
+pub mod image;
 pub mod names;
 pub mod pointer;
 pub mod quantity;

@@ -2,6 +2,8 @@
 
 use crate::text::cut;
 
+/// On a classic policy, it lists the kinds that get copies.
+pub const AUTOGEN_ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 /// Of a rule for Pods, of its copy for most workloads, and of its copy for CronJobs.
 pub const RULE_PREFIXES: [&str; 3] = ["", USUAL.rule_prefix, CRON_JOB.rule_prefix];
 /// The name of a copy is cut to this many bytes.

@@ -10,8 +10,10 @@ mod cache;
 mod certificate;
 mod cloud;
 mod cosign;
+mod error;
 mod key;
 mod notary;
+mod read;
 mod reference;
 mod registry;
 mod sigstore;
@@ -31,16 +33,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cache::{Cache, fingerprint};
+pub use crate::error::Error;
+use crate::error::{Result, first_success};
+use crate::read::{clip, list_at, read_base64, read_json, read_signed_json, text_at};
 use crate::reference::Reference;
 pub use crate::registry::Layer;
 use crate::registry::{Registries, Repository};
 use crate::sigstore::Roots;
 use crate::web::Web;
 pub use crate::web::{Limits, Transport};
-
-const MOST_VALUES: usize = 1_000_000;
-/// An object takes as much memory as this many other values.
-const OBJECT_WEIGHT: usize = 16;
 
 pub struct Images {
     web: Web,
@@ -68,18 +69,6 @@ pub struct Login {
     /// Plain HTTP, and TLS that is not verified, are allowed.
     pub insecure: bool,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// The check was made, and the answer is no. A bare text converts to this.
-    #[error("{0}")]
-    Refused(String),
-    /// The check could not be made: a server is slow, down or lying.
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The process's variables, read once.
 type Environment = BTreeMap<String, String>;
@@ -166,79 +155,4 @@ impl Images {
     fn open<'a>(&'a self, reference: &str, login: &'a Login) -> Result<Repository<'a>> {
         Ok(self.registries.open(Reference::parse(reference)?, login))
     }
-}
-
-impl From<String> for Error {
-    fn from(reason: String) -> Self {
-        Error::Refused(reason)
-    }
-}
-
-impl From<&str> for Error {
-    fn from(reason: &str) -> Self {
-        Error::Refused(reason.into())
-    }
-}
-
-impl Error {
-    /// Puts `context` before the text.
-    fn within(self, context: impl std::fmt::Display) -> Self {
-        match self {
-            Error::Refused(text) => Error::Refused(format!("{context}: {text}")),
-            Error::Unavailable(text) => Error::Unavailable(format!("{context}: {text}")),
-        }
-    }
-
-    /// For a fault in what a server sent, which says nothing about the image.
-    fn unavailable(self) -> Self {
-        Error::Unavailable(self.to_string())
-    }
-}
-
-/// For a stranger's JSON, which could take a hundred times its size in memory.
-fn read_json<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
-    let weight = |byte: &u8| match byte {
-        b'{' => OBJECT_WEIGHT,
-        b'[' | b',' => 1,
-        _ => 0,
-    };
-    if bytes.iter().map(weight).sum::<usize>() > MOST_VALUES {
-        return Err(format!("{what} exceeds the limit of {MOST_VALUES} JSON values").into());
-    }
-    read_signed_json(what, bytes)
-}
-
-fn read_signed_json<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| format!("{what} is malformed: {}", clip(&error.to_string())).into())
-}
-
-fn read_base64(what: &str, text: impl AsRef<[u8]>) -> Result<Vec<u8>> {
-    BASE64_STANDARD.decode(text).map_err(|error| format!("{what} is not base64: {error}").into())
-}
-
-/// The string at a JSON pointer, or an empty one.
-fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
-    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The list at a JSON pointer, or an empty one.
-fn list_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
-    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
-/// As much of a stranger's text as a message should quote.
-fn clip(text: &str) -> String {
-    text.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
-/// The first success, or else the last reason. `none` is the reason if there is nothing to try.
-fn first_success<T>(attempts: impl IntoIterator<Item = Result<T>>, none: &str) -> Result<T> {
-    let mut outcome = Err(none.into());
-    for attempt in attempts {
-        outcome = attempt;
-        if outcome.is_ok() {
-            break;
-        }
-    }
-    outcome
 }

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
+use ephor_formats::image::{Parts, is_digest};
 use http::uri::Authority;
 
 use crate::{Result, clip};
-
-pub(crate) const DOCKER_HUB: &str = "index.docker.io";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Reference {
@@ -18,17 +17,13 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
-        let (name, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
-        let is_host = |first: &str| first == "localhost" || first.contains(['.', ':']);
-        let (registry, path) = name.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or((DOCKER_HUB, name));
-        let registry = if registry == "docker.io" { DOCKER_HUB } else { registry };
+        let parts @ Parts { registry, repository: path, tag, digest } = Parts::of(text);
         let is_segment = |segment: &str| is_name(segment) && segment == segment.to_ascii_lowercase();
         let sound = registry.parse::<Authority>().is_ok() && path.len() <= 255 && path.split('/').all(is_segment);
         if !(sound && is_tag(tag) && digest.is_none_or(is_digest)) {
             return Err(format!("could not parse reference: {}", clip(text)).into());
         }
-        let library = if registry == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+        let library = if parts.is_official() { "library/" } else { "" };
         let identifier = digest.unwrap_or(tag).into();
         Ok(Reference { registry: registry.into(), repository: format!("{library}{path}"), identifier })
     }
@@ -51,11 +46,6 @@ impl fmt::Display for Reference {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}{}{}", self.name(), if self.digest().is_some() { '@' } else { ':' }, self.identifier)
     }
-}
-
-pub(crate) fn is_digest(text: &str) -> bool {
-    let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    text.strip_prefix("sha256:").is_some_and(is_hex)
 }
 
 pub(crate) fn is_tag(text: &str) -> bool {

@@ -5,6 +5,7 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use ephor_api::report::PolicyResult;
+use ephor_formats::api::group_and_version;
 use ephor_json::{Document, Json};
 use tokio::sync::{mpsc, oneshot};
 use xxhash_rust::xxh3::xxh3_64;
@@ -87,7 +88,7 @@ impl Subject {
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_and_version(&self.api_version).0
     }
 }
 

@@ -33,6 +33,15 @@ pub async fn connect(kubeconfig: &Path) -> Result<Client, Box<dyn std::error::Er
     Ok(Client::try_from(config)?)
 }
 
+/// Whether a write was refused because its namespace is gone, or on its way out.
+pub fn is_namespace_leaving(status: &kube::core::Status) -> bool {
+    let details = status.details.as_ref();
+    details.is_some_and(|details| {
+        details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
+            || (status.is_not_found() && details.kind == "namespaces")
+    })
+}
+
 /// A client on the same connections, with a rate limit of its own.
 pub(crate) fn throttled(client: &Client, throttle: Throttle) -> Client {
     let service = Throttled { client: client.clone(), throttle: Arc::new(Mutex::new(throttle)) };

@@ -1,5 +1,6 @@
 //! Kubernetes' `authorizer`. Each check is a SubjectAccessReview.
 
+use ephor_formats::account;
 use ephor_json::{Json, Object};
 use ephor_lookup::{Collection, Lookup};
 
@@ -38,7 +39,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function!(
         "kubernetes.authorization.Authorizer:serviceAccount(string, string) kubernetes.authorization.Authorizer",
         |m, [Opaque(Check(check)), Str(namespace), Str(name)]| {
-            let username = m.print(format_args!("system:serviceaccount:{namespace}:{name}"))?;
+            let username = m.print(account::username(namespace, name))?;
             let groups = ["system:serviceaccounts", m.print(format_args!("system:serviceaccounts:{namespace}"))?];
             let user = [("username", Json::Str(username)), ("groups", Json::array(m.arena, groups.map(Json::Str)))];
             m.opaque(Check(AccessCheck { user: Json::object(m.arena, user), ..*check }))

@@ -1,17 +1,17 @@
 //! Image references, by the rules of go-containerregistry.
 
+use ephor_formats::image::{Parts, is_digest};
+
 use super::{Function, function, urls};
 use crate::value::Opaque::Image;
 use crate::value::Value::{Bool, Opaque, Str};
-
-const DOCKER_HUB: &str = "index.docker.io";
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function!("isImage(string) bool", |_, [Str(text)]| Ok(Bool(Reference::parse(text).is_some()))),
     function!("image|parseImageReference(string) kyverno.image", |m, [Str(text)]| {
         let mut image =
             Reference::parse(text).ok_or_else(|| m.fault(format_args!("could not parse reference: {text}")))?;
-        if image.registry == DOCKER_HUB && !image.repository.contains('/') {
+        if Parts::of(text).is_official() {
             image.repository = m.print(format_args!("library/{}", image.repository))?;
         }
         m.opaque(Image(m.keep(image)?))
@@ -37,19 +37,12 @@ pub(crate) struct Reference<'a> {
 
 impl<'a> Reference<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let (name, digest) = text.split_once('@').map_or((text, None), |(name, digest)| (name, Some(digest)));
-        let (name, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
-        let (registry, repository) = match name.split_once('/') {
-            Some(("docker.io", repository)) => (DOCKER_HUB, repository),
-            Some((host, repository)) if host.contains(['.', ':']) || host == "localhost" => (host, repository),
-            _ => (DOCKER_HUB, name),
-        };
-        let is_hex = |hex: &str| hex.len() == 64 && hex.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
+        let Parts { registry, repository, tag, digest } = Parts::of(text);
         let valid = (2..=255).contains(&repository.len())
             && repository.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.' | b'/'))
             && (1..=128).contains(&tag.len())
             && tag.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'-' | b'.'))
-            && digest.is_none_or(|digest| digest.strip_prefix("sha256:").is_some_and(is_hex))
+            && digest.is_none_or(is_digest)
             && !registry.contains('%')
             && urls::check_host(registry).is_ok();
         let (tag, digest) = digest.map_or((tag, ""), |digest| ("", digest));

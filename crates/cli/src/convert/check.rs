@@ -12,7 +12,6 @@ use ephor_policy::{
     ActivePolicy, Exception, FailurePolicy, Operation, Options, Outcome, Policy, PolicySet, Problem, Request, Stage,
 };
 use jiff::Timestamp;
-use serde_json::Value;
 
 use super::difference::{first_difference, sorted};
 use super::effect::{self, Effect, Finding};
@@ -72,7 +71,7 @@ pub(super) fn compare(
     let varied = concerned.iter().copied().cycle().zip((1..=3).cycle()).take(samples / 2);
     for (index, ((known, object), changes)) in resources.iter().map(|resource| (resource, 0)).chain(varied).enumerate()
     {
-        let case = sampler.given(known, without_nulls(effect::value(object.root())), changes);
+        let case = sampler.given(known, effect::value(object.root()), changes);
         let Key { kind, name, .. } = Key::of(object.root());
         let count = if case.looks_up { resources.len().min(NEIGHBOURS) } else { 0 };
         let near = resources.iter().cycle().skip(index % resources.len()).take(count);
@@ -236,18 +235,5 @@ impl Check<'_> {
         if !self.notes.iter().any(|known| known == note) {
             self.notes.push(note.into());
         }
-    }
-}
-
-/// As the API server stores it.
-fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
-        Value::Object(members) => members
-            .into_iter()
-            .filter(|member| !member.1.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        scalar => scalar,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ephor_formats::workload::RULE_PREFIXES;
 use ephor_json::{Document, Json};
 use ephor_policy::{Operation, RuleResult, Stage};
 
@@ -225,5 +226,5 @@ impl Subject<'_> {
 
 /// Whether a result came from this rule, or from a copy of it for Pod controllers.
 fn is_rule(found: &str, wanted: &str) -> bool {
-    found.strip_suffix(wanted).is_some_and(|prefix| ["", "autogen-", "autogen-cronjob-"].contains(&prefix))
+    found.strip_suffix(wanted).is_some_and(|prefix| RULE_PREFIXES.contains(&prefix))
 }

@@ -37,7 +37,8 @@ impl Expr {
             Expr::Bool(_) => "bool".into(),
             Expr::Number(number) => if number.fract() == 0.0 { "int" } else { "double" }.into(),
             Expr::Str(_) | Expr::Node(Op::Call("string"), _) => "string".into(),
-            Expr::Node(Op::Call("dyn") | Op::Method("orValue"), _) => "dyn".into(),
+            // `orValue` is left open: it gives `dyn` in Kyverno 1.19, and its argument's type in 1.17.
+            Expr::Node(Op::Call("dyn"), _) => "dyn".into(),
             Expr::Node(Op::Record(kind, _), _) => kind.clone(),
             Expr::Node(Op::Plus, parts) if parts.iter().any(|part| part.as_str().is_some()) => "string".into(),
             Expr::Node(op @ (Op::List | Op::Map), parts) => format!("{op:?} of {}", parts.last()?.static_type()?),

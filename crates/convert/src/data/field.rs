@@ -23,6 +23,7 @@ pub(super) struct Node {
     pub(super) name: String,
     pub(super) schema: Rc<Schema>,
     pub(super) required: bool,
+    pub(super) nullable: bool,
     pub(super) is_word: bool,
     /// The schema rules it out.
     pub(super) is_foreign: bool,
@@ -138,6 +139,10 @@ impl Field {
         !self.0.is_empty() && self.0.iter().all(|node| node.required && (!node.is_doubted || node.name == "metadata"))
     }
 
+    pub(crate) fn is_nullable(&self) -> bool {
+        self.0.iter().any(|node| node.nullable)
+    }
+
     pub(crate) fn is_word(&self) -> bool {
         matches!(self.kind(), Kind::Bool | Kind::Number | Kind::Amount) || self.possible().all(|node| node.is_word)
     }
@@ -195,6 +200,7 @@ impl Node {
             name: name.into(),
             schema: declared.cloned().unwrap_or_default(),
             required: self.schema.required.contains(&name),
+            nullable: self.schema.nullable.contains(&name),
             is_word,
             is_doubted: self.is_doubted,
             is_unmodelled: self.name.is_empty() && self.schema.closed,

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::field::Node;
+use super::schema::Schema;
 use super::{Field, Kind, KnownKind, Subject, Survey};
 
 /// Few, so that two fields are often equal.
@@ -72,6 +73,7 @@ impl Sampler {
         let is_it = |subject: &&Subject| subject.known.kind == of.kind && subject.subresource.is_empty();
         let field = self.survey.subjects.borrow().iter().find(is_it).map(|subject| subject.field.clone());
         let subject = Subject { known: of.clone(), subresource: String::new(), field: field.unwrap_or_default() };
+        drop_nulls(&subject.field.0.first().map(|root| Rc::clone(&root.schema)).unwrap_or_default(), &mut object);
         self.noise = 0.3;
         (0..changes).for_each(|_| self.vary(&subject, &mut object));
         self.case(&subject, object)
@@ -143,6 +145,7 @@ impl Sampler {
                 let key = self.key(&member.name);
                 match members.get_mut(&key) {
                     Some(present) if member.required || self.random.u8(..4) > 0 => self.change(&member, present),
+                    Some(present) if member.nullable => *present = Value::Null,
                     Some(_) => drop(members.remove(&key)),
                     None => drop(members.insert(key, self.value(&member))),
                 }
@@ -241,9 +244,25 @@ impl Sampler {
             let is_usual = !member.samples.borrow().contains(&Value::Null);
             if member.required || self.strays() != is_usual {
                 members.insert(self.key(&member.name), self.value(&member));
+            } else if member.nullable {
+                members.insert(member.name.clone(), Value::Null);
             }
         }
         members.into()
+    }
+}
+
+/// As the API server stores an object.
+fn drop_nulls(schema: &Schema, value: &mut Value) {
+    let unknown = Rc::default();
+    let rest = schema.rest.as_ref().unwrap_or(&unknown);
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls(rest, item)),
+        Value::Object(members) => members.retain(|name, member| {
+            drop_nulls(schema.fields.get(name).unwrap_or(rest), member);
+            !member.is_null() || schema.nullable.contains(&name.as_str())
+        }),
+        _ => {}
     }
 }
 

@@ -18,6 +18,14 @@ const REQUIRED: [(&str, &str); 7] = [
     ("mountPath", "VolumeMount"),
 ];
 
+/// The lists that the API server gives as null when they are empty. It leaves any other empty field out.
+const NULLABLE: [(&str, &str); 4] = [
+    ("rules", "Role ClusterRole"),
+    ("endpoints", "EndpointSlice"),
+    ("ports", "EndpointSlice"),
+    ("drivers", "CSINodeSpec"),
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
     #[default]
@@ -38,6 +46,7 @@ pub(super) struct Schema {
     /// The items of a list, or the values of a map.
     pub(super) rest: Option<Rc<Schema>>,
     pub(super) required: Vec<&'static str>,
+    pub(super) nullable: Vec<&'static str>,
     /// What a strategic merge joins a list's items by. A set has an empty list.
     pub(super) keys: Option<Vec<String>>,
     /// It has no other fields than these.
@@ -121,14 +130,17 @@ impl<'a> Reader<'a> {
         };
         let fields = node.get("fields").and_then(Json::as_object).unwrap_or_default();
         let keys = node.get("keys").and_then(Json::as_object).filter(|_| self.built_in);
-        let required = REQUIRED.iter().filter(|(_, types)| types.split(' ').any(|own| own == name));
+        let listed = |table: &[(&'static str, &str)]| {
+            table.iter().filter(|(_, types)| types.split(' ').any(|own| own == name)).map(|entry| entry.0).collect()
+        };
         let rest = node.get("items").or(node.get("values")).map(|rest| self.read(rest));
         Schema {
             kind,
             fields: fields.iter().map(|(name, field)| (name.into(), self.read(field))).collect(),
             closed: kind != Kind::Unknown && rest.is_none(),
             rest,
-            required: required.map(|entry| entry.0).collect(),
+            required: listed(&REQUIRED),
+            nullable: listed(&NULLABLE),
             keys: keys.map(|keys| keys.iter().map(|key| key.0.into()).collect()),
             atomic: node.get("atomic") == Some(Json::Bool(true)),
             built_in: self.built_in,

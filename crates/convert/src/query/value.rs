@@ -157,7 +157,13 @@ impl Value {
             (None, Some(optional)) => optional.clone().method("hasValue", []),
             _ => and([self.has.clone(), present(self.get.clone())]),
         };
-        self.inner(self.get.clone().at(key), has, optional, field)
+        let get = self.get.clone().at(key);
+        if field.is_nullable() {
+            let is_filled = not(get.clone().equals(Expr::Null));
+            let expected = and([self.expected.clone(), or([not(has.clone()), is_filled.clone()])]);
+            return Value { expected, ..self.inner(get, and([has, is_filled]), None, field) };
+        }
+        self.inner(get, has, optional, field)
     }
 
     pub(crate) fn path(&self, names: &[&str]) -> Value {

@@ -4,6 +4,7 @@
 //! listed, and a variable finds the Pod in each.
 
 use ephor_formats::glob;
+use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_formats::workload::{CRON_JOB, Layout, USUAL, WORKLOADS, Workload};
 use ephor_json::Json;
 
@@ -247,8 +248,7 @@ fn controllers(policy: Json<'_>, rule: Json<'_>) -> Vec<&'static Workload> {
         && all().flat_map(|resources| strings(resources, "kinds")).any(is_bare)
         && (described(rule, "exclude").all(|it| given(it, "kinds").is_none())
             || described(rule, "exclude").any(names_pods));
-    let choice =
-        policy.at(&["metadata", "annotations", "pod-policies.kyverno.io/autogen-controllers"]).and_then(Json::as_str);
+    let choice = policy.at(&["metadata", "annotations", AUTOGEN_ANNOTATION]).and_then(Json::as_str);
     let is_chosen = |kind| choice.is_none_or(|list| list.split(',').any(|own| own == "all" || own == kind));
     WORKLOADS.iter().filter(|controller| is_possible && is_chosen(controller.kind)).collect()
 }

@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use ephor_formats::glob;
+use ephor_formats::image::DOCKER_HUB;
 use ephor_lookup::image::Provider;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::Registries;
-use crate::reference::{DOCKER_HUB, Reference};
+use crate::reference::Reference;
 use crate::{Environment, Error, Login, Result, read_base64, text_at};
 
 pub(crate) enum Credential {

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use ephor_formats::image::is_digest;
 use ephor_lookup::image::Hash;
 use futures::future::try_join_all;
 use http::header::ACCEPT;
@@ -21,7 +22,7 @@ pub(crate) use self::credentials::Credential;
 use crate::cache::Cache;
 use crate::cloud::Clouds;
 use crate::key::hash;
-use crate::reference::{Reference, is_digest};
+use crate::reference::Reference;
 use crate::web::{Reply, Request, Web};
 use crate::{Environment, Error, Login, Result, clip, read_json, text_at};
 

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::matcher::KindPattern;
 
-pub(super) const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 const LAYOUTS: [Layout; 2] = [Layout(&USUAL), Layout(&CRON_JOB)];
 
 struct Layout(&'static workload::Layout);
@@ -31,7 +30,7 @@ pub(super) struct Derived {
     shown_match: MatchResources,
 }
 
-/// The rules for controllers. `choice` is the value of [`ANNOTATION`].
+/// The rules for controllers. `choice` is the value of [`workload::AUTOGEN_ANNOTATION`].
 pub(super) fn derive(rules: &[Rule], choice: Option<&str>) -> Result<Vec<Derived>, serde_json::Error> {
     let mut derived = Vec::new();
     if choice == Some("none") || !is_possible(rules) {

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use ephor_api::classic::{self as api, PolicySpec, RuleCount};
+use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_jmespath::Template;
 use ephor_json::Json;
 
@@ -45,7 +46,7 @@ pub(crate) fn compile(policy: &mut Policy, object: Json<'_>) -> Result<(), Probl
     policy.rule_count = Some(count(&spec.rules));
 
     let fault = |error: serde_json::Error| Problem::new(Severity::Fault, "spec.rules", error.to_string());
-    let choice = object.at(&["metadata", "annotations", autogen::ANNOTATION]).and_then(Json::as_str);
+    let choice = object.at(&["metadata", "annotations", AUTOGEN_ANNOTATION]).and_then(Json::as_str);
     let derived = autogen::derive(&spec.rules, choice).map_err(fault)?;
     let conditions = &webhook.match_conditions;
     let gate = (!conditions.is_empty()).then(|| Arc::new(MatchConditions::compile(conditions)));

@@ -3,6 +3,7 @@
 use ephor_api::report::{PolicyReport, PolicyResult};
 use ephor_json::{Arena, Json};
 use ephor_runtime::Causes;
+use ephor_runtime::client::is_namespace_leaving;
 use ephor_runtime::policies::digest;
 
 use super::Worker;
@@ -187,12 +188,4 @@ pub(super) fn content_digest(object: Json<'_>) -> u64 {
     let body = object.as_object().unwrap_or_default().without(&arena, "status").without(&arena, "metadata");
     let metadata = |field| object.at(&["metadata", field]).unwrap_or_default();
     digest(Json::Array(&[Json::Object(body), metadata("labels"), metadata("annotations")]))
-}
-
-fn is_namespace_leaving(status: &kube::core::Status) -> bool {
-    let details = status.details.as_ref();
-    details.is_some_and(|details| {
-        details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating")
-            || (status.is_not_found() && details.kind == "namespaces")
-    })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use ephor_json::Json;
 use ephor_policy::PolicyKind;
-use ephor_policy::annotations::{EXPIRES, PAUSED};
+use ephor_policy::annotations::{self, EXPIRES};
 use serde_json::{Value, json};
 
 use super::model::Severity;
@@ -137,7 +137,7 @@ impl Policy {
                 && !is_off(&["spec", "evaluation", "background", "enabled"])
                 && !is_labelled("reports.kyverno.io/disabled")
                 && (!PolicyKind::NATIVE.contains(&kind) || is_labelled("reports.kyverno.io/enabled")),
-            is_paused: object.text_at(&["metadata", "annotations", PAUSED]) == "true",
+            is_paused: annotations::Mode::of(object) == annotations::Mode::Paused,
             definition: definition(object),
         }
     }

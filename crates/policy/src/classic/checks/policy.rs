@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use ephor_api::classic::{AnyCaseFailureAction, FailureActionOverride, PolicySpec, Rule};
 use ephor_formats::glob;
+use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_json::Json;
 
 use super::{Findings, conditions, context, count, filters, generate, images, indexed, mutate, validate, variables};
 use crate::Problem;
-use crate::classic::autogen;
 use crate::classic::cel::MatchConditions;
 use crate::classic::failure_action::enforces;
 
@@ -61,7 +61,7 @@ pub(super) fn metadata(found: &mut Findings, object: Json<'_>, namespaced: bool)
 
 fn autogen_annotation(found: &mut Findings, object: Json<'_>, spec: &PolicySpec) {
     let only_pods = |rule: &Rule| filters::of(&rule.r#match).kinds().all(|kind| kind == "Pod");
-    match object.text_at(&["metadata", "annotations", autogen::ANNOTATION]) {
+    match object.text_at(&["metadata", "annotations", AUTOGEN_ANNOTATION]) {
         "" | "none" => {}
         "all" => found.forbid(
             "metadata.annotations",
