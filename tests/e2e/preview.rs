@@ -146,7 +146,7 @@ fn what_a_preview_predicts_is_what_happens_and_explain_says_why() -> Result<()> 
         denial.contains("would be denied.\n") && denial.contains("| has(object.metadata.labels.team) is false"),
         "{denial}"
     );
-    let stored = explain(&["-r=configmap/small", "-n", &shop.namespace], "")?;
+    let stored = explain(&["configmap/small", "-n", &shop.namespace], "")?;
     assert!(stored.contains("allowed, with changes") && stored.contains("| + metadata.labels.team: \"of-"), "{stored}");
     let unseen = explain(&["-r=configmaps/bare", "-n=kube-public"], "")?;
     assert!(

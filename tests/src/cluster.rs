@@ -196,13 +196,15 @@ impl Cluster {
 
     /// Runs `ephor` as the administrator. Gives its exit status, and its standard output followed by its errors.
     pub fn cli(&self, arguments: &[&str], input: &str) -> Result<(i32, String)> {
-        let mut built = programs::build(&self.sandbox, &Binaries::for_tests(), &["ephor"])?;
-        let binary = built.remove("ephor").context("ephor was not built")?;
         let stdin = self.sandbox.write("cli-input", input)?;
-        let mut command = Command::new(binary);
+        let mut command = Command::new(self.ephor()?);
         command.args(arguments).env("KUBECONFIG", self.kubeconfig()).stdin(std::fs::File::open(stdin)?);
         let done = command.output()?;
         Ok((done.status.code().context("ephor was killed")?, String::from_utf8([done.stdout, done.stderr].concat())?))
+    }
+
+    pub fn ephor(&self) -> Result<PathBuf> {
+        programs::build(&self.sandbox, &self.origin, &["ephor"])?.remove("ephor").context("ephor was not built")
     }
 
     pub fn kubectl(&self) -> Result<PathBuf> {

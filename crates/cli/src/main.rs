@@ -120,7 +120,7 @@ fn parse_and_run() -> ExitCode {
 fn run(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::Apply(flags) => return apply::run(&flags, out),
-        Command::Explain(flags) => explain::run(&flags, out)?,
+        Command::Explain(flags) => explain::run(*flags, out)?,
         Command::Preview(flags) => return preview::run(&flags, out),
         Command::Doctor(flags) => return doctor::run(&flags, out),
         Command::Test(flags) => test::run(&flags, out)?,

@@ -29,7 +29,6 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ephor_lookup::image::{Attestor, Provider, TrustedRoot, Verification};
 use ephor_lookup::{Failure, Lookup};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::cache::{Cache, fingerprint};

@@ -9,6 +9,7 @@ use ephor_e2e::{Cluster, Controller, eventually, example, text};
 use serde_json::Value;
 
 const EXAMPLES: [&str; 3] = ["pinned-images", "team-label", "exception"];
+const VIEWER: &str = "{ui: {enabled: true}, plugin: {kyverno: {enabled: true}}, metrics: {enabled: true}}";
 
 pub(crate) fn run(keep: bool) -> Result<()> {
     println!("Building Ephor, and starting etcd, an API server and a controller manager");
@@ -17,17 +18,21 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     let _controllers = start_controllers(&cluster)?;
     play(&cluster)?;
     if keep {
-        let viewer =
-            cluster.viewer("{ui: {enabled: true}, plugin: {kyverno: {enabled: true}}, metrics: {enabled: true}}")?;
+        let (viewer, exports) = (cluster.viewer(VIEWER)?, exports(&cluster)?);
         println!("\nThe report viewer is at {}/", viewer.address());
-        println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
-        println!("  export KUBECONFIG={}", cluster.kubeconfig().display());
-        println!("  {} get policyreports", cluster.kubectl()?.display());
+        println!("\nThe cluster stays up until Ctrl-C. For kubectl and ephor in another terminal:\n\n  {exports}");
         loop {
             std::thread::park();
         }
     }
     Ok(())
+}
+
+/// A line for a shell.
+fn exports(cluster: &Cluster) -> Result<String> {
+    let programs = [cluster.ephor()?, cluster.kubectl()?];
+    let path = std::env::join_paths(programs.iter().filter_map(|program| program.parent()))?;
+    Ok(format!(r#"export KUBECONFIG="{}" PATH="{}:$PATH""#, cluster.kubeconfig().display(), path.display()))
 }
 
 fn start_controllers(cluster: &Cluster) -> Result<[Controller<'_>; 4]> {

@@ -78,8 +78,13 @@ enum Fate {
     Unseen,
 }
 
-pub(crate) fn run(flags: &Flags, out: &mut impl Write) -> Result<()> {
-    let inputs = sources::with_loader(|loader| load(flags, loader))?;
+pub(crate) fn run(mut flags: Flags, out: &mut impl Write) -> Result<()> {
+    // `ephor explain pod/web`, as one would say it to kubectl.
+    let is_object = |path: &PathBuf| path.components().count() == 2 && !path.exists();
+    if flags.sources.resources.is_empty() && flags.sources.policies.iter().all(is_object) {
+        flags.sources.resources = std::mem::take(&mut flags.sources.policies);
+    }
+    let inputs = sources::with_loader(|loader| load(&flags, loader))?;
     terminal::warn(inputs.invalid.iter().map(|invalid| format!("{}; the policy is not run", invalid.error)));
     let pipeline = Pipeline { policies: &inputs.policies, world: &inputs.world, now: jiff::Timestamp::now() };
     let operation = flags.operation.as_ref().and_then(|verb| Operation::parse(&verb.to_ascii_uppercase()));
