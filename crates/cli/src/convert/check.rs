@@ -213,7 +213,10 @@ impl Check<'_> {
         match (old, new) {
             (None, None) => return None,
             (Some(old), Some(new)) if old.denies == new.denies => match (old.outcome, new.outcome) {
-                (Outcome::Error, Outcome::Fail) if !ignores_errors => return None,
+                (Outcome::Error, Outcome::Fail) if !ignores_errors => {
+                    self.note("a missing key that gave the result error now gives fail");
+                    return None;
+                }
                 (Outcome::Fail, Outcome::Error) if is_cel && !ignores_errors => {
                     self.note("an expression that raises an error now gives the result error, and no longer fail");
                     return None;
