@@ -189,6 +189,13 @@ impl Cluster {
         self.plane.start_api_server(&self.sandbox)
     }
 
+    /// Kills etcd, starts it again on its data, and waits until the API server can write.
+    pub fn restart_etcd(&self) -> Result<()> {
+        self.plane.restart_etcd(&self.sandbox)?;
+        let stamp = format!("{{metadata: {{labels: {{restart: r{}}}}}}}", rand::random::<u32>());
+        eventually("etcd", || self.patch("ServiceAccount", "default", &stamp)?.assert_accepted()).map(drop)
+    }
+
     /// The administrator's kubeconfig file.
     pub fn kubeconfig(&self) -> &Path {
         &self.plane.admin_kubeconfig

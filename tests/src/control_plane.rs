@@ -19,11 +19,13 @@ pub(crate) struct ControlPlane {
     pub(crate) api: Endpoint,
     pub(crate) admin_kubeconfig: PathBuf,
     pub(crate) port: u16,
-    api_server: Mutex<ApiServer>,
-    daemons: Vec<Daemon>,
+    api_server: Mutex<Server>,
+    etcd: Mutex<Server>,
+    controller_manager: Option<Daemon>,
 }
 
-struct ApiServer {
+/// A program that can be started again.
+struct Server {
     command: Command,
     running: Option<Daemon>,
 }
@@ -42,7 +44,7 @@ impl ControlPlane {
             format!("--initial-cluster=default={peer_url}"),
         ]);
         // etcd 3.4 refuses to start on arm64 without it, and takes any other `ETCD_` variable as a flag.
-        let etcd = sandbox.start("etcd", etcd.env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64"))?;
+        let running = Some(sandbox.start("etcd", etcd.env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64"))?);
 
         let token = format!("{:032x}", rand::random::<u128>());
         let command = api_server_command(sandbox, port, &etcd_url, &token)?;
@@ -50,8 +52,9 @@ impl ControlPlane {
             api: Endpoint::new("https", port, Some(&token))?,
             admin_kubeconfig: kubeconfig(sandbox, port, "admin", &token, "default")?,
             port,
-            api_server: Mutex::new(ApiServer { command, running: None }),
-            daemons: vec![etcd],
+            api_server: Mutex::new(Server { command, running: None }),
+            etcd: Mutex::new(Server { command: etcd, running }),
+            controller_manager: None,
         };
         plane.start_api_server(sandbox)?;
         Ok(plane)
@@ -62,12 +65,12 @@ impl ControlPlane {
         let mut command = Command::new(find_program(sandbox, "kube-controller-manager")?);
         command.arg("--kubeconfig").arg(&self.admin_kubeconfig).arg(format!("--controllers={CONTROLLERS}"));
         command.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"]);
-        self.daemons.push(sandbox.start("kube-controller-manager", &mut command)?);
+        self.controller_manager = Some(sandbox.start("kube-controller-manager", &mut command)?);
         Ok(())
     }
 
     pub(crate) fn check_running(&mut self) -> Result<()> {
-        self.daemons.iter_mut().try_for_each(Daemon::check_running)
+        self.etcd.get_mut().running.iter_mut().chain(&mut self.controller_manager).try_for_each(Daemon::check_running)
     }
 
     /// Does nothing if it runs already.
@@ -82,6 +85,13 @@ impl ControlPlane {
             )?;
             server.running = Some(daemon);
         }
+        Ok(())
+    }
+
+    pub(crate) fn restart_etcd(&self, sandbox: &Sandbox) -> Result<()> {
+        let mut etcd = self.etcd.lock();
+        etcd.running = None;
+        etcd.running = Some(sandbox.start("etcd", &mut etcd.command)?);
         Ok(())
     }
 

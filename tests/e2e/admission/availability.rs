@@ -1,7 +1,4 @@
-//! Restarts, outages and rotations.
-
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+//! Readiness, restarts and leadership.
 
 use anyhow::{Result, ensure};
 use ephor_e2e::{Story, eventually, text};
@@ -9,7 +6,6 @@ use serde_json::json;
 
 use super::*;
 
-const CA: &str = "kyverno-svc.kyverno.svc.kyverno-tls-ca";
 const PAIR: &str = "kyverno-svc.kyverno.svc.kyverno-tls-pair";
 
 #[test]
@@ -87,83 +83,6 @@ fn the_engine_restarts_under_a_policy_that_denies_everything() -> Result<()> {
         cluster.dry_run(LABELLED)?.assert_denied_by("nothing")?;
     }
     Ok(())
-}
-
-/// Runs `disturbance` while requests go through the API server, and fails if one gets the wrong answer.
-fn under_load(objects: &Objects, disturbance: impl FnOnce() -> Result<()>) -> Result<()> {
-    struct Ending<'a>(&'a AtomicBool);
-    impl Drop for Ending<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
-    let ended = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let load = scope.spawn(|| {
-            loop {
-                let is_last = ended.load(Ordering::Relaxed);
-                objects.dry_run(LABELLED)?.assert_accepted()?;
-                objects.dry_run(UNLABELLED)?.assert_denied_by("require-team")?;
-                if is_last {
-                    return Ok(());
-                }
-            }
-        });
-        let ending = Ending(&ended);
-        disturbance()?;
-        drop(ending);
-        load.join().unwrap()
-    })
-}
-
-#[test]
-fn a_new_ca_and_a_new_certificate_fail_no_request() -> Result<()> {
-    let cluster = Story::begin()?;
-    let replicas = [cluster.admission(&[])?, cluster.admission(&[])?];
-    enforce_team(&cluster)?;
-    let own = cluster.in_namespace("kyverno");
-    let bundle = || {
-        Ok::<_, anyhow::Error>(
-            cluster.get(WEBHOOKS, RESOURCE_WEBHOOKS)?["webhooks"][0]["clientConfig"]["caBundle"].take(),
-        )
-    };
-    let manage_pair = |manager| {
-        own.patch("Secret", PAIR, &format!("{{metadata: {{labels: {{cert.kyverno.io/managed-by: {manager}}}}}}}"))
-    };
-    let first = bundle()?;
-    under_load(&cluster, || {
-        // The certificate is held back, so that the new CA is published well before it is used.
-        manage_pair("me")?.assert_accepted()?;
-        own.delete("Secret", CA)?.assert_accepted()?;
-        eventually("a new bundle", || {
-            ensure!(bundle()? != first);
-            Ok(())
-        })?;
-        cluster.install(&policy("meanwhile", "true", json!({})))?;
-        cluster.dry_run(LABELLED)?.assert_accepted()?;
-        manage_pair("kyverno")?.assert_accepted()?;
-        for replica in &replicas {
-            eventually("the new certificate", || {
-                ensure!(replica.log()?.matches("serving a new certificate").count() == 2);
-                Ok(())
-            })?;
-        }
-        // A new replica has only the new certificate.
-        cluster.admission(&[])?.stop()
-    })
-}
-
-#[test]
-fn a_rolling_update_fails_no_request() -> Result<()> {
-    let cluster = Story::begin()?;
-    let mut current = cluster.admission(&[])?;
-    enforce_team(&cluster)?;
-    under_load(&cluster, || {
-        for _ in 0..3 {
-            std::mem::replace(&mut current, cluster.admission(&[])?).stop()?;
-        }
-        Ok(())
-    })
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod availability;
 mod classic;
 mod decisions;
 mod exceptions;
+mod faults;
+mod load;
 mod native;
 mod records;
 mod secrecy;
