@@ -1,6 +1,8 @@
 //! The strategic merge of a patch without anchors. It follows kustomize, not the API server, but never drops an item
 //! that the patch does not name.
 
+use std::collections::HashMap;
+
 use ephor_json::{Arena, Json, Object};
 
 use super::PatchError;
@@ -9,6 +11,8 @@ use super::diff::same;
 use super::merge_keys::{MergeKey, Schema};
 
 pub(super) const DIRECTIVE: &str = "$patch";
+/// Up to this many items of a patch, searching the list for each is faster than a table.
+const FEW: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Directive {
@@ -97,6 +101,14 @@ impl<'a> Merger<'a, '_> {
         key: MergeKey,
         schema: &Schema,
     ) -> Result<Vec<Json<'a>>, PatchError> {
+        if let MergeKey::Field(field) = key
+            && patch.len() > FEW
+            && let Some((bases, rest)) = pair_up(old, patch, field)
+        {
+            self.budget.spend(old.len() + patch.len())?;
+            let merged = bases.into_iter().zip(patch).map(|(base, &item)| self.merge(base, item, schema));
+            return merged.filter_map(Result::transpose).chain(rest.into_iter().map(Ok)).collect();
+        }
         self.budget.spend((old.len() + patch.len()).saturating_mul(patch.len() + 1))?;
         let (mut front, mut rest) = (Vec::with_capacity(old.len() + patch.len()), old.to_vec());
         for &item in patch {
@@ -121,6 +133,22 @@ impl<'a> Merger<'a, '_> {
         front.append(&mut rest);
         Ok(front)
     }
+}
+
+/// The existing item for each of the patch, and those that it does not name. `None` unless the keys are plain: all
+/// strings, and none twice in the patch.
+fn pair_up<'a>(old: &[Json<'a>], patch: &[Json<'a>], field: &str) -> Option<(Vec<Json<'a>>, Vec<Json<'a>>)> {
+    let key = |item: &Json<'a>| item.get(field)?.as_str();
+    let places = patch.iter().enumerate().map(|(place, item)| Some((key(item)?, place)));
+    let places = places.collect::<Option<HashMap<_, _>>>().filter(|places| places.len() == patch.len())?;
+    let (mut bases, mut rest) = (vec![Json::Null; patch.len()], Vec::new());
+    for item in old {
+        match places.get(key(item)?) {
+            Some(&place) => *bases.get_mut(place)? = *item,
+            None => rest.push(*item),
+        }
+    }
+    Some((bases, rest))
 }
 
 impl MergeKey {

@@ -164,3 +164,25 @@ fn a_merge_is_idempotent_and_its_diff_reproduces_it() {
     }
     assert!(changed > 500, "{changed}");
 }
+
+#[test]
+fn a_long_patch_merges_as_a_short_one_does() {
+    let old = "containers: [{name: z}, {name: b, v: 1}, {name: a}, {name: b, v: 2}, {name: y}]";
+    let many: String = (0..9).map(|number| format!("{{name: n{number}}}, ")).collect();
+    for (patch, after) in [
+        ("{name: b, w: 3}, {name: a, $patch: delete}", "{name: b, v: 2, w: 3}, {name: z}, {name: y}"),
+        ("{name: b, w: 3}, {name: b, x: 4}", "{name: b, v: 2, w: 3, x: 4}, {name: z}, {name: a}, {name: y}"),
+    ] {
+        for before in ["", &many] {
+            let [patch, after] = [patch, after].map(|items| format!("containers: [{before}{items}]"));
+            check("Pod", &[(old, &patch, &after)]);
+        }
+    }
+}
+
+#[test]
+fn a_patch_for_each_of_5000_containers_is_within_the_budget() {
+    let all = |more| (0..5000).map(|number| format!("{{name: c{number}{more}}},")).collect::<String>();
+    let [before, after] = ["", ", tty: true"].map(|more| format!("containers: [{}]", all(more)));
+    check("Pod", &[(&before, "containers: [{(name): '*', tty: true}]", &after)]);
+}
