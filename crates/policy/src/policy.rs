@@ -241,7 +241,7 @@ impl Policy {
         &self.rerun_token
     }
 
-    /// The group, version and resource of all that the policy's author named, wildcards and subresources included.
+    /// The group, version and resource of each thing that the reports controller must be able to read, with wildcards.
     pub fn named_resources(&self) -> &[[String; 3]] {
         &self.named_resources
     }

@@ -176,6 +176,13 @@ impl Parts<'_> {
         let Some(constraints) = self.constraints else { return };
         let named = named_resources(constraints).take(MOST_NAMED_RESOURCES);
         policy.named_resources = named.map(|names| names.map(String::clone)).collect();
+        // Reports need only the parent. The other kinds keep Kyverno's status, which names the subresource.
+        if policy.kind().verifies_images() {
+            for [.., resource] in &mut policy.named_resources {
+                resource.truncate(resource.find('/').unwrap_or(resource.len()));
+            }
+            policy.named_resources.dedup();
+        }
         let mutates = matches!(self.stage, Stage::Mutate | Stage::MutateExisting);
         let source = WebhookSource {
             phase: if mutates { Phase::Mutating } else { Phase::Validating },

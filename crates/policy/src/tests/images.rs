@@ -68,6 +68,13 @@ fn check(policy: &str, images: &str, expected: &str) {
 }
 
 #[test]
+fn reporting_on_a_subresource_takes_the_rights_to_its_parent() {
+    let policy = verifying(UNPINNED, SIGNED).replace("[pods]", "[pods, pods/ephemeralcontainers]");
+    assert!(policy.contains("pods/"));
+    assert_eq!(compile(&policy).named_resources(), [["", "v1", "pods"]]);
+}
+
+#[test]
 fn signatures_are_counted_and_a_registry_that_is_away_is_an_error() {
     let away =
         "error evaluation denies: failed to evaluate policy: failed to verify image r.example/down: connection refused";
