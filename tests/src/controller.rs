@@ -78,6 +78,11 @@ impl Controller<'_> {
         self.daemon.peak_memory()
     }
 
+    /// The resident bytes that are backed by no file.
+    pub fn held_memory(&self) -> Result<u64> {
+        self.daemon.held_memory()
+    }
+
     pub fn log(&self) -> Result<String> {
         Ok(fs::read_to_string(self.sandbox.log(&self.name))?)
     }

@@ -13,8 +13,8 @@ use crate::Sandbox;
 
 const PACKAGES: &[&str] =
     &["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=4.2.0"];
-/// Only the tests of signatures need it, so it is installed apart.
-const COSIGN: &[&str] = &["cosign=3.0.4"];
+/// Few runs need these, so each is installed apart.
+const RARE: [(&str, &str); 2] = [("cosign", "cosign=3.0.4"), ("cargo-deny", "cargo-deny=0.19.0")];
 
 pub const CONTROLLERS: &[&str] = &["ephor-admission", "ephor-background", "ephor-cleanup", "ephor-reports"];
 
@@ -83,7 +83,10 @@ pub fn find_program(sandbox: &Sandbox, name: &str) -> Result<PathBuf> {
     if let Some(path) = search("KUBEBUILDER_ASSETS", name).or_else(|| search("PATH", name)) {
         return Ok(path);
     }
-    let prefix = if name == "cosign" { install(sandbox, name, COSIGN) } else { install(sandbox, "tools", PACKAGES) };
+    let prefix = match RARE.iter().find(|(program, _)| *program == name) {
+        Some((_, package)) => install(sandbox, name, &[package]),
+        None => install(sandbox, "tools", PACKAGES),
+    };
     let prefix = prefix.with_context(|| format!("{name} is neither in KUBEBUILDER_ASSETS nor on PATH"))?;
     Ok(prefix.join("bin").join(name))
 }

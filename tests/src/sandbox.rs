@@ -99,9 +99,18 @@ impl Drop for Sandbox {
 impl Daemon {
     /// The most memory that the process has had resident, in bytes. Only Linux tells.
     pub fn peak_memory(&self) -> Result<u64> {
+        self.memory("VmHWM:")
+    }
+
+    /// The resident bytes that are backed by no file.
+    pub(crate) fn held_memory(&self) -> Result<u64> {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> Result<u64> {
         let path = format!("/proc/{}/status", self.child.id());
         let status = fs::read_to_string(&path).with_context(|| format!("failed to read {path}"))?;
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
         Ok(kibibytes.context("the process has ended")?.trim().parse::<u64>()? * 1024)
     }
 

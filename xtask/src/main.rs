@@ -3,15 +3,17 @@
 mod bench;
 mod crds;
 mod demo;
+mod fuzz;
 mod images;
 mod manifests;
 mod schemas;
 mod test;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
+use anyhow::Result;
 use clap::Parser;
-use ephor_e2e::project_root;
+use ephor_e2e::{Sandbox, find_program, project_root};
 
 /// Ephor's chores.
 #[derive(Parser)]
@@ -33,6 +35,10 @@ enum Task {
     },
     /// Measure a controller against a throw-away control plane
     Bench(bench::Options),
+    /// Check the licences of dependencies, and that there is one stack for TLS and signatures
+    Deny,
+    /// Fuzz a parser or an evaluator. It needs a C++ compiler
+    Fuzz(fuzz::Options),
     /// Write the merge schemas of the built-in kinds, from the cluster that kubectl reaches
     Schemas,
     /// Write crds/ and the chart's copy from the Rust types
@@ -56,6 +62,8 @@ fn main() -> ExitCode {
         Task::Demo { keep } => demo::run(keep),
         Task::Test { filter, all } => test::run(filter.as_deref(), all),
         Task::Bench(options) => bench::run(options),
+        Task::Deny => deny(),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Images(options) => images::run(&options),
         Task::Schemas => schemas::write(project_root()),
         Task::Crds { check: true } => crds::check(project_root()),
@@ -63,4 +71,10 @@ fn main() -> ExitCode {
         Task::Manifests { check } => manifests::run(project_root(), check),
     };
     outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn deny() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    let mut deny = Command::new(find_program(&sandbox, "cargo-deny")?);
+    sandbox.output(deny.current_dir(project_root()).args(["--locked", "check", "licenses", "bans"])).map(drop)
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use ephor_e2e::{Audit, Binaries, Cluster, Controller, Write, eventually, example, text};
 use serde_json::Value;
 
+use super::{MEBIBYTE, install_example};
+
 /// Both bounds are the background controller's.
 const MOST_WRITES_A_TARGET: f64 = 4.0;
 const MOST_MEBIBYTES: f64 = 64.0;
@@ -25,9 +27,7 @@ pub(super) fn run(binaries: &Binaries, namespaces: usize) -> Result<()> {
 fn measure(cluster: &Cluster, background: &Controller, namespaces: usize) -> Result<()> {
     cluster.apply(&example("secret-sync/role.yaml")?)?;
     cluster.apply(&example("secret-sync/source.yaml")?)?;
-    let policy = example("secret-sync/policy.yaml")?;
-    eventually("the rights to count", || cluster.dry_run(&policy)?.assert_accepted())?;
-    cluster.install(&policy)?;
+    let policy = install_example(cluster, "secret-sync")?;
 
     println!("{namespaces} namespaces. Writes are counted in the audit log, without Leases.\n");
     println!("Step                  Seconds  Writes a target  With admission's  Peak MiB  All writes");
@@ -91,7 +91,7 @@ impl Bench<'_> {
         let own = writes.iter().filter(|write| write.account.ends_with("background-controller")).count();
         let [each, in_all] = [own, writes.len()].map(|count| count as f64 / self.namespaces as f64);
         let seconds = (last_write - started).as_secs_f64();
-        let peak = self.background.peak_memory()? as f64 / f64::from(1 << 20);
+        let peak = self.background.peak_memory()? as f64 / MEBIBYTE;
         println!("{step:<20}  {seconds:>7.1}  {each:>15.2}  {in_all:>16.2}  {peak:>8.1}  {}", summary(&writes));
         if each > MOST_WRITES_A_TARGET {
             self.misses.push(format!("{step}: more than {MOST_WRITES_A_TARGET} writes a target"));

@@ -1,13 +1,18 @@
 //! `cargo xtask bench`: measures controllers against a throw-away control plane, and fails if one exceeds its bounds.
 
 mod generate;
+mod growth;
+mod soak;
 mod ui;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
-use ephor_e2e::Binaries;
+use ephor_e2e::{Binaries, Cluster, eventually, example};
+
+const MEBIBYTE: f64 = (1 << 20) as f64;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -25,6 +30,13 @@ enum Bench {
         #[arg(long, default_value = "2000")]
         namespaces: NonZeroUsize,
     },
+    /// Send very large reviews, and check that their cost is linear
+    Growth,
+    /// Keep all controllers busy, and check that memory stays level and no work is left
+    Soak {
+        #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+        minutes: u32,
+    },
     /// Fill the report viewer with results, and compare its pages with those of a tenth as many
     Ui {
         /// Each has 20 results
@@ -37,6 +49,15 @@ pub(crate) fn run(Options { binaries, bench }: Options) -> Result<()> {
     let binaries = binaries.map_or(Binaries::ReleaseBuild, Binaries::Folder);
     match bench {
         Bench::Generate { namespaces } => generate::run(&binaries, namespaces.get()),
+        Bench::Growth => growth::run(&binaries),
+        Bench::Soak { minutes } => soak::run(&binaries, Duration::from_secs(60) * minutes),
         Bench::Ui { resources } => ui::run(&binaries, resources as usize),
     }
+}
+
+/// Returns the policy's text. A role that it needs counts a moment after it is applied.
+fn install_example(cluster: &Cluster, name: &str) -> Result<String> {
+    let policy = example(&format!("{name}/policy.yaml"))?;
+    eventually("the rights to count", || cluster.dry_run(&policy)?.assert_accepted())?;
+    cluster.install(&policy).map(|()| policy)
 }

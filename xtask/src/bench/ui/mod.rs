@@ -140,6 +140,6 @@ impl Viewer {
     }
 
     fn mebibytes(&self) -> Result<f64> {
-        Ok(self.daemon.peak_memory()? as f64 / f64::from(1 << 20))
+        Ok(self.daemon.peak_memory()? as f64 / super::MEBIBYTE)
     }
 }
