@@ -1,4 +1,4 @@
-//! Go's and Kubernetes' scalar formats. What is printed must read back as the same value.
+//! Go's and Kubernetes' scalar formats. A duration that is printed must read back as the same value.
 
 use std::hint::black_box;
 

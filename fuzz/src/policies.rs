@@ -3,6 +3,7 @@
 use std::hint::black_box;
 use std::sync::{Arc, LazyLock};
 
+use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_formats::yaml;
 use ephor_json::{Arena, Document, Json};
 use ephor_policy::{Exception, Operation, Options, Origin, Policy, PolicySet, Request, Stage, diff, evaluate};
@@ -22,7 +23,7 @@ pub(crate) fn pattern(input: &str) -> bool {
         {"name": "check", "match": pods, "validate": {"pattern": pattern}},
         {"name": "change", "match": pods, "mutate": {"patchStrategicMerge": pattern}},
     ]);
-    let metadata = json!({"name": "p", "annotations": {"pod-policies.kyverno.io/autogen-controllers": "none"}});
+    let metadata = json!({"name": "p", "annotations": {AUTOGEN_ANNOTATION: "none"}});
     let policy =
         json!({"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": metadata, "spec": {"rules": rules}});
     Document::encode(&policy).is_ok_and(|policy| judge_object(&compile(&[policy]), pod().root()))

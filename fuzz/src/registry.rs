@@ -26,7 +26,7 @@ pub(crate) const SIGNATURES: &[&[u8]] = &[
 ];
 const ROOT: &str = seeds!("root.pem");
 
-/// Holds content by path, and refuses any other host.
+/// Holds content by path, for any host.
 #[derive(Default)]
 struct Registry(BTreeMap<String, Bytes>);
 

@@ -1,6 +1,6 @@
 //! How the API server names a ServiceAccount that makes a request.
 
-pub const PREFIX: &str = "system:serviceaccount:";
+const PREFIX: &str = "system:serviceaccount:";
 
 pub fn username(namespace: &str, name: &str) -> String {
     format!("{PREFIX}{namespace}:{name}")

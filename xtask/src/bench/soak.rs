@@ -35,8 +35,8 @@ fn soak(cluster: &Cluster, controllers: &[Controller; 4], length: Duration) -> R
     eventually("a denial", || cluster.dry_run(&privileged)?.assert_refused(DENIAL))?;
 
     println!("Mean anonymous MiB in each part of the run.\n\nRounds  {}", CONTROLLERS.join("  "));
-    let (mut rounds, mut parts) = (0, Vec::new());
-    for _ in 0..PARTS {
+    let (mut rounds, mut parts) = (0, [[0.0; 4]; PARTS as usize]);
+    for means in &mut parts {
         let (end, first, mut sums) = (Instant::now() + length / PARTS, rounds, [0.0; 4]);
         while Instant::now() < end {
             let next = Instant::now() + ROUND;
@@ -47,16 +47,15 @@ fn soak(cluster: &Cluster, controllers: &[Controller; 4], length: Duration) -> R
                 *sum += controller.held_memory()? as f64 / MEBIBYTE;
             }
         }
-        let means = sums.map(|sum| sum / (rounds - first) as f64);
+        *means = sums.map(|sum| sum / (rounds - first) as f64);
         let cells = means.iter().zip(CONTROLLERS).map(|(mean, name)| format!("  {mean:>0$.1}", name.len()));
         println!("{rounds:>6}{}", cells.collect::<String>());
-        parts.push(means);
     }
 
     eventually("the queues to empty", || check_rest(cluster))?;
     println!("\nNo work is waiting, every Pod has its report, and every copy is current.");
-    let growth = parts.iter().skip(1).zip(parts.last()).flat_map(|(early, late)| early.iter().zip(late));
-    for ((early, late), name) in growth.zip(CONTROLLERS) {
+    let [_, second, _, last] = parts;
+    for ((early, late), name) in second.into_iter().zip(last).zip(CONTROLLERS) {
         ensure!(late - early <= MOST_GROWTH_MEBIBYTES, "{name} grew from {early:.1} to {late:.1} MiB");
     }
     Ok(())

@@ -51,10 +51,7 @@ pub(super) fn given_to_rule<'a>(run: &Run<'a>) -> Json<'a> {
 }
 
 fn built_in<'a>(run: &Run<'a>, name: &str) -> Result<Option<Json<'a>>, Error> {
-    let service_account = || {
-        let account = Requester::of(run.scene.request)?.username().strip_prefix(account::PREFIX);
-        Some(account.and_then(|account| account.split_once(':')).unwrap_or_default())
-    };
+    let service_account = || Some(account::parse(Requester::of(run.scene.request)?.username()).unwrap_or_default());
     Ok(match name {
         "request" => Some(request(run, run.traits.reads_roles).map_err(|halt| load_error(run, halt))?),
         "images" => {
