@@ -45,6 +45,21 @@ fn a_denial_lists_every_violated_rule_also_while_an_object_is_being_deleted() ->
 }
 
 #[test]
+fn policies_with_the_same_conditions_are_judged_in_one_call() -> Result<()> {
+    let cluster = Story::begin()?;
+    let _admission = cluster.admission(&[])?;
+    let conditions =
+        "webhookConfiguration: {matchConditions: [{name: c, expression: \"request.name != 'spared'\"}]}, rules:";
+    for name in ["first", "second"] {
+        cluster.install(&cluster_policy(name, "{kinds: [ConfigMap]}", &[NEEDS_TEAM]).replace("rules:", conditions))?;
+    }
+    let denial = eventually("both denials", || cluster.dry_run(UNLABELLED)?.assert_refused("\nsecond:"))?;
+    assert!(denial.contains("\nfirst:"), "{denial}");
+    assert_eq!(cluster.get(WEBHOOKS, RESOURCE_WEBHOOKS)?["webhooks"].as_array().unwrap().len(), 1);
+    cluster.dry_run(&UNLABELLED.replace("unlabelled", "spared"))?.assert_accepted().map(drop)
+}
+
+#[test]
 fn a_rule_on_pods_also_judges_their_ephemeral_containers() -> Result<()> {
     let cluster = Story::begin()?;
     let _admission = cluster.admission(&[])?;

@@ -71,7 +71,7 @@ pub(crate) fn groups_of(policies: &PolicySet, has_webhook: impl Fn(&Policy) -> b
             let namespace_selector = namespace_selector.as_ref().filter(|_| !family.kind.is_namespaced());
             let selectors =
                 [namespace_selector, object_selector.as_ref()].map(|selector| selector.cloned().unwrap_or_default());
-            let is_alone = *reinvoked || kind.is_classic() || policy.native_target().is_some();
+            let is_alone = *reinvoked || policy.native_target().is_some();
             let alone = is_alone.then_some(&policy.identity().name);
             let settings = match is_shared {
                 true => String::new(),
@@ -96,15 +96,15 @@ impl Group<'_> {
     }
 
     pub(crate) fn path(&self) -> String {
-        if self.family.kind.is_classic() {
-            let shared = format!("{}{}", self.family.prefix, segment(self.first.failure_policy()));
-            return if self.settings.fine_grained {
-                shared + FINE_GRAINED + &self.first.identity().key
-            } else {
-                shared
-            };
-        }
-        let (prefix, names) = (self.family.prefix, self.names().collect::<Vec<_>>().join("/"));
+        let Family { prefix, kind, .. } = self.family;
+        let shared = format!("{prefix}{}", segment(self.first.failure_policy()));
+        let prefix = match self.members.len() {
+            _ if !kind.is_classic() => (*prefix).into(),
+            _ if !self.settings.fine_grained => return shared,
+            1 => return shared + FINE_GRAINED + &self.first.identity().key,
+            _ => format!("{shared}/{}", kind.plural()),
+        };
+        let names = self.names().collect::<Vec<_>>().join("/");
         match self.members.len() {
             ..=MOST_NAMED => format!("{prefix}/{names}"),
             _ => format!("{prefix}{DIGEST_MARK}{}", hex_digest(&names, 8)),
@@ -116,14 +116,15 @@ impl<'a> Selection<'a> {
     /// `None` if the path is not one of this family's.
     pub(super) fn parse(family: &Family, path: &'a str) -> Option<Self> {
         let rest = path.strip_prefix(family.prefix)?;
-        if family.kind.is_classic() {
-            return Self::parse_classic(rest, family.kind.is_namespaced());
-        }
+        if family.kind.is_classic() { Self::parse_classic(rest, family.kind) } else { Self::parse_group(rest) }
+    }
+
+    fn parse_group(rest: &'a str) -> Option<Self> {
         let named = rest.strip_prefix('/').filter(|names| !names.is_empty()).map(Selection::Named);
         named.or_else(|| rest.starts_with(DIGEST_MARK).then_some(Selection::Digest))
     }
 
-    fn parse_classic(rest: &'a str, namespaced: bool) -> Option<Self> {
+    fn parse_classic(rest: &'a str, kind: PolicyKind) -> Option<Self> {
         if rest.is_empty() {
             return Some(Selection::Shared(None));
         }
@@ -131,8 +132,10 @@ impl<'a> Selection<'a> {
         match all.find_map(|policy| Some((policy, rest.strip_prefix(segment(policy))?)))? {
             (policy, "") => Some(Selection::Shared(Some(policy))),
             (_, rest) => {
-                let key = rest.strip_prefix(FINE_GRAINED)?;
-                let name = if namespaced { key.split_once('/')?.1 } else { key };
+                let Some(key) = rest.strip_prefix(FINE_GRAINED) else {
+                    return Self::parse_group(rest.strip_prefix('/')?.strip_prefix(kind.plural())?);
+                };
+                let name = if kind.is_namespaced() { key.split_once('/')?.1 } else { key };
                 (!name.contains('/')).then_some(Selection::Named(name))
             }
         }
