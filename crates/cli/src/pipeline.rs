@@ -197,7 +197,10 @@ impl<'p> Passage<'p, '_> {
         let mut results = None::<Vec<_>>;
         for stage in stages.into_iter().flatten().filter(|stage| loaded.policy().has_stage(*stage)) {
             let response = self.run(loaded, stage);
-            results.get_or_insert_default().extend(response.results);
+            match &mut results {
+                Some(earlier) => earlier.extend(response.results),
+                None => results = Some(response.results),
+            }
             if let Some(patched) = response.patched {
                 self.object = Arc::new(patched);
             }

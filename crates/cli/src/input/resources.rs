@@ -70,14 +70,15 @@ pub(crate) fn admitted(object: Json<'_>, kinds: &Kinds) -> Arc<Document> {
 
 /// The same with `kubectl --namespace`.
 pub(crate) fn admitted_to(namespace: &str, object: Json<'_>, kinds: &Kinds) -> Arc<Document> {
-    let (key, arena) = (Key::of(object), Arena::new());
-    let mut object = tidied(&arena, object);
-    if key.namespace.is_empty() && kinds.is_namespaced(key.api_version, key.kind) {
+    Arc::new(Document::build(|arena| {
+        let (key, object) = (Key::of(object), tidied(arena, object));
+        if !key.namespace.is_empty() || !kinds.is_namespaced(key.api_version, key.kind) {
+            return object;
+        }
         let metadata = object.get("metadata").and_then(Json::as_object).unwrap_or_default();
-        let metadata = Json::Object(metadata.with(&arena, "namespace", Json::Str(namespace)));
-        object = Json::Object(object.as_object().unwrap_or_default().with(&arena, "metadata", metadata));
-    }
-    Arc::new(object.into())
+        let metadata = Json::Object(metadata.with(arena, "namespace", Json::Str(arena.alloc_str(namespace))));
+        Json::Object(object.as_object().unwrap_or_default().with(arena, "metadata", metadata))
+    }))
 }
 
 /// A Namespace with its [`NAME_LABEL`]. `None` for any other object.
@@ -118,18 +119,19 @@ fn checked(manifest: Manifest) -> Result<Manifest> {
     Ok(manifest)
 }
 
-fn tidied<'a>(arena: &'a Arena, value: Json<'a>) -> Json<'a> {
+/// A copy.
+fn tidied<'a>(arena: &'a Arena, value: Json<'_>) -> Json<'a> {
     match value {
         // Kubernetes' YAML reader makes `1.0` an integer.
         Json::Float(number) if number == (number as i64) as f64 => Json::Int(number as i64),
         Json::Array(items) => Json::Array(arena.alloc_slice_fill_iter(items.iter().map(|item| tidied(arena, *item)))),
         Json::Object(object) => {
-            let member = |(key, value): (&'a str, Json<'a>)| match value {
-                Json::Null if MAPS.contains(&key) => (key, Json::Object(Object::EMPTY)),
-                _ => (key, tidied(arena, value)),
+            let member = |(key, value): (&str, Json<'_>)| match value {
+                Json::Null if MAPS.contains(&key) => (&*arena.alloc_str(key), Json::Object(Object::EMPTY)),
+                _ => (&*arena.alloc_str(key), tidied(arena, value)),
             };
             Json::object(arena, object.iter().map(member))
         }
-        _ => value,
+        _ => value.copy_into(arena),
     }
 }

@@ -1,74 +1,152 @@
-//! Reads the YAML that most manifests are straight from the parser's events, in about a third of the time.
+//! Reads the block style that most manifests are in line by line, many times as fast as the full reader.
 //!
-//! It gives up on anything else, such as an anchor, a tag, a repeated key or an error. The full reader then starts over.
+//! A value that is more than a word or a simple quote goes to the full reader on its own. It gives up on anything else,
+//! such as an alias, a repeated key or an error, and the full reader then starts over.
 
 use ephor_formats::yaml;
 use ephor_json::{Arena, Document, Json, Object};
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle};
+use serde_saphyr::DuplicateKeyPolicy;
 
-/// Below the full reader's limit, so that the limit is enforced in one place.
-const DEPTH: usize = 32;
+/// Twice this is below the full reader's limit, so that the limit is enforced in one place.
+const DEPTH: usize = 30;
+/// Likewise for YAML's own limit.
+const LONGEST_KEY: usize = 1000;
 
 /// The words that are no strings, whatever their case, sign or leading dot.
 const WORDS: [&str; 13] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null", "~", "nan", "inf", "infinity"];
 
-struct Reader<'a, Events> {
+struct Reader<'a> {
     arena: &'a Arena,
-    events: Events,
+    line: Option<Line<'a>>,
+    /// The text after that line.
+    rest: &'a str,
+}
+
+/// One that is neither blank nor a comment.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    indent: usize,
+    content: &'a str,
+    /// The content and all after it.
+    onward: &'a str,
 }
 
 /// The only document of this text, which may be null.
 pub(super) fn document(text: &str) -> Option<Document> {
-    let mut options = Options::default();
-    options.emit_comments = false;
-    let events = Parser::new_from_str_with_options(text, options).map_while(|event| Some(event.ok()?.0));
-    Document::try_build(|arena| Reader { arena, events }.stream().ok_or(())).ok()
+    Document::try_build(|arena| Reader { arena, line: None, rest: arena.alloc_str(text) }.stream().ok_or(())).ok()
 }
 
-impl<'a, 't, Events: Iterator<Item = Event<'t>>> Reader<'a, Events> {
+impl<'a> Reader<'a> {
     fn stream(mut self) -> Option<Json<'a>> {
-        let Event::DocumentStart(_, None) = self.events.nth(1)? else { return None };
-        let first = self.events.next()?;
-        let root = self.value(first, 0)?;
-        matches!(self.events.nth(1)?, Event::StreamEnd).then_some(root)
-    }
-
-    fn value(&mut self, first: Event<'t>, depth: usize) -> Option<Json<'a>> {
-        match first {
-            Event::Scalar(text, ScalarStyle::Plain, 0, None) => self.plain(&text),
-            Event::Scalar(text, _, 0, None) => Some(Json::Str(self.arena.alloc_str(&text))),
-            Event::SequenceStart(_, 0, None) if depth < DEPTH => self.list(depth + 1),
-            Event::MappingStart(_, 0, None) if depth < DEPTH => self.map(depth + 1),
-            _ => None,
+        self.advance()?;
+        if self.line.is_some_and(|line| (line.indent, line.content) == (0, "---")) {
+            self.advance()?;
         }
+        let root = if self.line.is_some() { self.block(0)? } else { Json::Null };
+        self.line.is_none().then_some(root)
     }
 
-    fn list(&mut self, depth: usize) -> Option<Json<'a>> {
-        let mut items = Vec::new();
-        loop {
-            match self.events.next()? {
-                Event::SequenceEnd => return Some(Json::Array(self.arena.alloc_slice_copy(&items))),
-                first => items.push(self.value(first, depth)?),
+    fn advance(&mut self) -> Option<()> {
+        self.line = None;
+        while self.line.is_none() && !self.rest.is_empty() {
+            let indent = self.rest.bytes().take_while(|byte| *byte == b' ').count();
+            let onward = self.rest.get(indent..)?;
+            let length = onward.bytes().take_while(|byte| (b' '..=b'~').contains(byte)).count();
+            let (mut content, mut after) = onward.split_at_checked(length)?;
+            while let Some(next) = after.chars().next().filter(|next| !matches!(next, '\r' | '\n')) {
+                // YAML has rules of its own for tabs, and for much of what is no letter.
+                (next.is_alphanumeric() || (' '..='~').contains(&next)).then_some(())?;
+                (content, after) = onward.split_at_checked(content.len() + next.len_utf8())?;
             }
+            self.rest = after.strip_prefix('\n').or(after.strip_prefix("\r\n")).or(after.is_empty().then_some(""))?;
+            let content = content.trim_ascii_end();
+            self.line = (!content.is_empty() && !content.starts_with('#')).then_some(Line { indent, content, onward });
         }
+        Some(())
     }
 
-    fn map(&mut self, depth: usize) -> Option<Json<'a>> {
+    /// The list or the map that starts on this line.
+    fn block(&mut self, depth: usize) -> Option<Json<'a>> {
+        let first = self.line.filter(|_| depth < DEPTH)?;
+        if first.item().is_some() { self.list(first.indent, depth + 1) } else { self.map(first.indent, depth + 1) }
+    }
+
+    fn list(&mut self, indent: usize, depth: usize) -> Option<Json<'a>> {
+        let mut items = Vec::new();
+        while let Some(line) = self.line.filter(|line| line.indent == indent)
+            && let Some(item) = line.item()
+        {
+            items.push(if item.item().is_some() || item.member().is_some() {
+                self.line = Some(item);
+                self.block(depth)?
+            } else {
+                self.value(line, item.content, depth)?
+            });
+        }
+        Some(Json::Array(self.arena.alloc_slice_copy(&items)))
+    }
+
+    fn map(&mut self, indent: usize, depth: usize) -> Option<Json<'a>> {
         let mut members = Vec::new();
-        loop {
-            let key = match self.events.next()? {
-                Event::MappingEnd => break,
-                key => self.value(key, depth)?.as_str().filter(|key| *key != "<<")?,
-            };
-            let first = self.events.next()?;
-            members.push((key, self.value(first, depth)?));
+        while let Some(line) = self.line.filter(|line| line.indent == indent) {
+            let (key, value) = line.member()?;
+            members.push((self.plain(key)?.as_str()?, self.value(line, value, depth)?));
         }
         let object = Object::new(self.arena, members.iter().copied());
         (object.len() == members.len()).then_some(Json::Object(object))
     }
 
+    /// The value of the item or the member on `line`, which ends in `text`.
+    fn value(&mut self, line: Line<'a>, text: &'a str, depth: usize) -> Option<Json<'a>> {
+        let below = self.rest;
+        if text.is_empty() || text.starts_with('#') {
+            self.advance()?;
+            let is_inside = |next: Line<'_>| {
+                next.indent > line.indent
+                    || next.indent == line.indent && next.item().is_some() && line.item().is_none()
+            };
+            return if self.line.is_some_and(is_inside) { self.block(depth) } else { Some(Json::Null) };
+        }
+        let simple = match text.as_bytes() {
+            b"{}" => Some(Json::Object(Object::EMPTY)),
+            b"[]" => Some(Json::Array(&[])),
+            [b'"', inside @ .., b'"'] | [b'\'', inside @ .., b'\'']
+                if !inside.iter().any(|it| b"\"'\\".contains(it)) =>
+            {
+                text.get(1..=inside.len()).map(Json::Str)
+            }
+            _ if plain_length(text) == text.len() => self.plain(text),
+            _ => None,
+        };
+        if simple.is_some() {
+            self.advance()?;
+            if self.line.is_none_or(|next| next.indent <= line.indent) {
+                return simple;
+            }
+        }
+        let continues =
+            |next: &&str| next.trim_ascii().is_empty() || next.bytes().take(line.indent + 1).all(|it| it == b' ');
+        self.rest = below.get(below.split_inclusive('\n').take_while(continues).map(str::len).sum()..)?;
+        let entry = line.onward.get(..line.onward.len() - self.rest.len())?;
+        self.advance()?;
+        self.by_full_reader(&(" ".repeat(line.indent) + entry))
+    }
+
+    /// The value in a list of one item, or in a map of one member.
+    fn by_full_reader(&self, text: &str) -> Option<Json<'a>> {
+        let mut options = yaml::options();
+        options.duplicate_keys = DuplicateKeyPolicy::Error;
+        let budget = options.budget.as_mut()?;
+        (budget.max_depth, budget.max_aliases) = (DEPTH, 0);
+        let entry: Document = serde_saphyr::from_str_with_options(text, options).ok()?;
+        match (entry.root().as_array(), entry.root().as_object().map(Object::members)) {
+            (Some([value]), _) | (_, Some([(_, value)])) => Some(value.copy_into(self.arena)),
+            _ => None,
+        }
+    }
+
     /// Types the common scalars, and asks the full reader about the others.
-    fn plain(&self, text: &str) -> Option<Json<'a>> {
+    fn plain(&self, text: &'a str) -> Option<Json<'a>> {
         let word = text.trim_start_matches(['+', '-', '.']);
         let may_be_a_number = !text.starts_with(|c: char| c.is_ascii_alphabetic())
             && text.bytes().all(|byte| byte.is_ascii_hexdigit() || b"+-._xXoO".contains(&byte));
@@ -76,77 +154,43 @@ impl<'a, 't, Events: Iterator<Item = Event<'t>>> Reader<'a, Events> {
             "~" | "null" => Json::Null,
             "true" => Json::Bool(true),
             "false" => Json::Bool(false),
-            _ if !may_be_a_number && !WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)) => {
-                Json::Str(self.arena.alloc_str(text))
-            }
+            _ if !may_be_a_number && !WORDS.iter().any(|known| known.eq_ignore_ascii_case(word)) => Json::Str(text),
             _ => match text.parse() {
                 Ok(number) if text == "0" || !word.starts_with('0') => Json::Int(number),
-                _ => yaml::documents(&format!("key: {text}")).ok()?.first()?.root().get("key")?.copy_into(self.arena),
+                _ => self.by_full_reader(&format!("key: {text}"))?,
             },
         })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn full(text: &str) -> Option<String> {
-        Some(yaml::documents(text).ok()?.first().map(Document::root).unwrap_or_default().to_string())
+impl<'a> Line<'a> {
+    /// What follows `- `, as if it stood on a line of its own.
+    fn item(self) -> Option<Self> {
+        let after = self.content.strip_prefix('-').filter(|after| after.is_empty() || after.starts_with(' '))?;
+        let content = after.trim_ascii_start();
+        let offset = self.content.len() - content.len();
+        Some(Line { indent: self.indent + offset, content, onward: self.onward.get(offset..)? })
     }
 
-    #[test]
-    fn what_it_reads_it_reads_as_the_full_reader_does() {
-        let parts = [
-            "",
-            "0",
-            "1",
-            "8",
-            "_",
-            "-",
-            "+",
-            ".",
-            "e",
-            "E",
-            "x",
-            "o",
-            "b",
-            "f",
-            "~",
-            ":",
-            " ",
-            "m",
-            "y",
-            "No",
-            "oN",
-            "null",
-            "True",
-            "inf",
-            "NaN",
-            "'1'",
-            "\"no\"",
-            "9223372036854775808",
-            "<<",
-            "|\n  1\n",
-            "é",
-        ];
-        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..1000 {
-            let scalar: String = (0..random.usize(1..5)).filter_map(|_| random.choice(parts)).collect();
-            for text in [format!("a: {scalar}\nb: 1"), format!("{scalar}: [{scalar}]")] {
-                if let Some(document) = document(&text) {
-                    assert_eq!(Some(document.root().to_string()), full(&text), "{text}");
-                    read += 1;
-                }
-            }
-        }
-        assert!(read > 1000, "{read}");
-    }
-
-    #[test]
-    fn it_leaves_the_rest_alone() {
-        for text in ["a: &x 1\nb: *x", "a: !!str 1", "{<<: {a: 1}}", "a: 1\na: 2", "a: [", "a: 1\n...\nb: 2", "on: 1"] {
-            assert!(document(text).is_none(), "{text}");
-        }
+    /// An unquoted key, and what follows it.
+    fn member(self) -> Option<(&'a str, &'a str)> {
+        let (key, after) = self.content.split_at_checked(plain_length(self.content))?;
+        let is_usual =
+            (1..LONGEST_KEY).contains(&key.len()) && !key.starts_with(['-', '.']) && !key.ends_with([' ', '<']);
+        Some((key, after.strip_prefix(':').filter(|_| is_usual)?.trim_ascii_start()))
     }
 }
+
+/// The length of the unquoted scalar that a text starts with, if any.
+fn plain_length(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let ends = |index: &usize| matches!(bytes.get(*index..), Some([b':'] | [b':', b' ', ..] | [b' ', b'#', ..]));
+    match bytes {
+        [b'-'] | [b'-', b' ', ..] => 0,
+        [first, ..] if !first.is_ascii_alphanumeric() && b"?:,[]{}#&*!|>'\"%@`".contains(first) => 0,
+        _ => (0..bytes.len()).find(ends).unwrap_or(bytes.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests;
