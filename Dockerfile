@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --workspace --exclude xtask --exclude ephor-e2e --exclude ephor-fuzz
+RUN cargo build --release --locked --workspace --exclude xtask --exclude ephor-e2e --exclude ephor-fuzz --exclude ephor-bench
 
 FROM gcr.io/distroless/cc-debian12 AS base
 USER 65534:65534

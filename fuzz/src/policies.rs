@@ -42,7 +42,11 @@ pub(crate) fn review(input: &str) -> bool {
     static POLICIES: LazyLock<PolicySet> =
         LazyLock::new(|| compile(&yaml::documents(&seeds!("policies.txt").replace("===", "---")).unwrap_or_default()));
     let arena = Arena::new();
-    let Ok(review) = Json::parse(&arena, input) else { return false };
+    let review = Json::parse(&arena, input).ok();
+    if let Ok(other) = Json::read(&arena, &mut serde_json::Deserializer::from_str(input)) {
+        assert!(review.is_none_or(|review| review == other), "serde_json reads it as {other}");
+    }
+    let Some(review) = review else { return false };
     Request::from_review(&arena, review).is_ok_and(|request| judge(&POLICIES, &request))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -177,6 +178,10 @@ impl Cluster {
     /// What the controllers write from now on.
     pub fn audit(&self) -> Result<Audit> {
         Audit::from_now(&self.sandbox)
+    }
+
+    pub fn api_server_cpu_time(&self) -> Result<Duration> {
+        self.plane.api_server_cpu_time()
     }
 
     /// Kills the API server. etcd keeps the data.

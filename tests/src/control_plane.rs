@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -93,6 +94,10 @@ impl ControlPlane {
         etcd.running = None;
         etcd.running = Some(sandbox.start("etcd", &mut etcd.command)?);
         Ok(())
+    }
+
+    pub(crate) fn api_server_cpu_time(&self) -> Result<Duration> {
+        self.api_server.lock().running.as_ref().context("the API server is stopped")?.cpu_time()
     }
 
     pub(crate) fn stop_api_server(&self) {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use http::Method;
@@ -81,6 +82,10 @@ impl Controller<'_> {
     /// The resident bytes that are backed by no file.
     pub fn held_memory(&self) -> Result<u64> {
         self.daemon.held_memory()
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.daemon.cpu_time()
     }
 
     pub fn log(&self) -> Result<String> {

@@ -9,6 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
@@ -19,6 +20,7 @@ use crate::wait::eventually;
 /// A process that was just killed may still finish a write, hence the second try.
 const JANITOR: &str = r#"read -r _; kill -s KILL -- "-$1"; rm -rf -- "$2" || { sleep 1; rm -rf -- "$2"; }"#;
 const LOG_LINES: usize = 60;
+const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 pub struct Sandbox {
     folder: PathBuf,
@@ -105,6 +107,13 @@ impl Daemon {
     /// The resident bytes that are backed by no file.
     pub(crate) fn held_memory(&self) -> Result<u64> {
         self.memory("RssAnon:")
+    }
+
+    /// The processor time of all its threads so far. Only Linux tells.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        Ok(CLOCK_TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
     }
 
     fn memory(&self, field: &str) -> Result<u64> {

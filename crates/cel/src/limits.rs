@@ -25,7 +25,7 @@ pub(crate) const LITERAL_PATTERNS: usize = 128;
 pub(crate) const EXPRESSION_STEPS: u64 = 5_000_000;
 
 /// Steps of all expressions of one policy on one resource.
-pub(crate) const EVALUATION_STEPS: u64 = 30_000_000;
+pub(crate) const EVALUATION_STEPS: usize = 30_000_000;
 
 /// Bytes of strings, lists and maps built by one policy on one resource.
 pub(crate) const PRODUCED_BYTES: usize = 64 << 20;

@@ -64,7 +64,7 @@ impl<'a> Env<'a> {
             arena,
             answers,
             registry: DefaultRegistry::DOCKER,
-            steps: Cell::new(MAX_STEPS),
+            steps: Cell::new(answers.steps_up_to(MAX_STEPS)),
             bytes: Cell::new(MAX_BYTES),
             nesting: Cell::new(MAX_NESTING),
             seed: Cell::new(answers.seed()),
@@ -96,7 +96,7 @@ impl<'a> Env<'a> {
 
     #[inline]
     pub(crate) fn step(&self, count: usize) -> Result<(), Limit> {
-        spend(&self.steps, count, Limit::Steps)
+        spend(&self.steps, count, Limit::Steps).inspect_err(|_| self.answers.note_out_of_steps())
     }
 
     /// Pays for reading text.

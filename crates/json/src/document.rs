@@ -21,7 +21,13 @@ pub struct Document(Cell);
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
-        Self::try_build(|arena| Json::parse_copying(arena, text))
+        // The tree of a Kubernetes object takes up to twice the room of its text.
+        let arena = MutBorrow::new(Arena::with_capacity(text.len().min(1 << 20) * 3));
+        Cell::try_new(arena, |arena| {
+            let arena = &*arena.borrow_mut();
+            Json::parse(arena, arena.alloc_str(text))
+        })
+        .map(Document)
     }
 
     /// A copy of anything that serializes to JSON.

@@ -14,6 +14,7 @@
 
 mod document;
 mod object;
+mod parse;
 mod read;
 mod value;
 mod write;

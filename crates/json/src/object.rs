@@ -32,7 +32,12 @@ impl<'a> Object<'a> {
         Self::sorting(bumpalo::collections::Vec::from_iter_in(members, arena).into_bump_slice_mut())
     }
 
+    #[inline]
     pub(crate) fn sorting(members: &'a mut [Member<'a>]) -> Self {
+        if members.len() < 2 { Object(members) } else { Self::sorting_several(members) }
+    }
+
+    fn sorting_several(members: &'a mut [Member<'a>]) -> Self {
         if members.is_sorted_by(|a, b| key_order(a.0, b.0).is_lt()) {
             return Object(members);
         }

@@ -1,4 +1,4 @@
-//! Builds values in an arena from JSON text or from any other serde source.
+//! Builds values in an arena from any serde source.
 
 use std::fmt;
 
@@ -13,40 +13,35 @@ pub const MAX_DEPTH: usize = 256;
 impl<'a> Json<'a> {
     /// Parses JSON text. Strings without escapes are borrowed from it.
     pub fn parse(arena: &'a Arena, text: &'a str) -> Result<Self, serde_json::Error> {
-        parse_with(&mut Reader::new(arena, |text| text), text)
+        crate::parse::value(arena, text).map_or_else(|| Self::parse_with_serde(arena, text), Ok)
     }
 
     /// Reads a value from a serde source, such as YAML or a `&serde_json::Value`, and copies its strings.
     pub fn read<'de, D: Deserializer<'de>>(arena: &'a Arena, source: D) -> Result<Self, D::Error> {
-        Reader::new(arena, |text| &*arena.alloc_str(text)).deserialize(source)
+        Reader::new(arena).deserialize(source)
     }
 
-    pub(crate) fn parse_copying(arena: &'a Arena, text: &str) -> Result<Self, serde_json::Error> {
-        parse_with(&mut Reader::new(arena, |text| &*arena.alloc_str(text)), text)
+    /// Slower, but it says what is wrong with a text.
+    #[cold]
+    pub(crate) fn parse_with_serde(arena: &'a Arena, text: &str) -> Result<Self, serde_json::Error> {
+        let mut source = serde_json::Deserializer::from_str(text);
+        source.disable_recursion_limit();
+        let value = Self::read(arena, &mut source)?;
+        source.end().map(|()| value)
     }
-}
-
-fn parse_with<'de, S: DeserializeSeed<'de>>(seed: S, text: &'de str) -> Result<S::Value, serde_json::Error> {
-    let mut source = serde_json::Deserializer::from_str(text);
-    source.disable_recursion_limit();
-    let value = seed.deserialize(&mut source)?;
-    source.end()?;
-    Ok(value)
 }
 
 /// Collects unfinished containers on two stacks, so that each takes exactly its size in the arena.
-struct Reader<'a, Keep> {
+struct Reader<'a> {
     arena: &'a Arena,
-    /// Turns a string that lives as long as the source into one that lives as long as the arena.
-    keep: Keep,
     items: Vec<Json<'a>>,
     members: Vec<Member<'a>>,
     depth: usize,
 }
 
-impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Reader<'a, Keep> {
-    fn new(arena: &'a Arena, keep: Keep) -> Self {
-        Reader { arena, keep, items: Vec::with_capacity(24), members: Vec::with_capacity(64), depth: 0 }
+impl<'a> Reader<'a> {
+    fn new(arena: &'a Arena) -> Self {
+        Reader { arena, items: Vec::with_capacity(24), members: Vec::with_capacity(64), depth: 0 }
     }
 
     fn descend<E: Error>(&mut self) -> Result<(), E> {
@@ -67,7 +62,7 @@ impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Reader<'a, Keep> {
     }
 }
 
-impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> DeserializeSeed<'de> for &mut Reader<'a, Keep> {
+impl<'de, 'a> DeserializeSeed<'de> for &mut Reader<'a> {
     type Value = Json<'a>;
 
     #[inline]
@@ -76,7 +71,7 @@ impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> DeserializeSeed<'de> for &mut Reade
     }
 }
 
-impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Visitor<'de> for &mut Reader<'a, Keep> {
+impl<'de, 'a> Visitor<'de> for &mut Reader<'a> {
     type Value = Json<'a>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -105,10 +100,6 @@ impl<'de, 'a, Keep: Fn(&'de str) -> &'a str> Visitor<'de> for &mut Reader<'a, Ke
 
     fn visit_f64<E>(self, value: f64) -> Result<Json<'a>, E> {
         Ok(Json::Float(value))
-    }
-
-    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Json<'a>, E> {
-        Ok(Json::Str((self.keep)(text)))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Json<'a>, E> {

@@ -224,8 +224,9 @@ impl Answers {
         (self.step_limit, self.out_of_steps) = (steps, AtomicBool::new(false));
     }
 
-    pub fn step_limit(&self) -> u64 {
-        self.step_limit
+    /// The steps that an interpreter with this limit of its own may take.
+    pub fn steps_up_to(&self, own: usize) -> usize {
+        usize::try_from(self.step_limit).map_or(own, |limit| limit.min(own))
     }
 
     /// An interpreter calls this when it has spent its steps, since the error itself may be absorbed.

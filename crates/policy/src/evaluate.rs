@@ -5,6 +5,7 @@ use ephor_lookup::trace::Tracer;
 use ephor_lookup::{Answers, Lookup};
 
 use crate::classic::with_given_objects;
+use crate::matcher::Sieve;
 use crate::outcome::Effect;
 use crate::rule::{Body, Rule};
 use crate::{ActivePolicy, Focus, Origin, Outcome, Policy, Request, Response, RuleResult, Stage, dry_run};
@@ -88,10 +89,14 @@ pub fn evaluate<'p>(
     }
     let original = with_given_objects(arena, request);
     let mut scene = Scene { request: original, original, answers, arena };
-    let runs = |rule: &&Rule| rule.stage == stage && (request.origin != Origin::Scan || rule.is_scannable());
-    let mut reached = false;
-    for rule in policy.rules.iter().filter(runs) {
-        if request.focus.rule.zip(rule.name()).is_some_and(|(wanted, own)| wanted != own) {
+    let (subject, mut reached) = (Sieve::of_request(request.resource), false);
+    for (rule, &(its_stage, sieve)) in policy.rules.iter().zip(&policy.sieves) {
+        // A trace says why a rule does not match, and a rule in focus is reached whether or not it does.
+        let is_sieved = !sieve.meets(subject) && !scene.trace().is_on() && request.focus.rule.is_none();
+        if its_stage != stage || is_sieved || request.origin == Origin::Scan && !rule.is_scannable() {
+            continue;
+        }
+        if request.focus.rule.is_some_and(|wanted| rule.name().is_some_and(|own| wanted != own)) {
             if policy.applies_one_rule && !reached && prevails(active, rule, scene, &mut response)? {
                 break;
             }
@@ -160,6 +165,10 @@ fn run<'p: 'a, 'a>(
     let matches = Halt::split(rule.matcher.matches(scene))?;
     if let Ok(true) = matches {
         scene.trace().matched();
+        // A result is large, and most policies have one.
+        if response.results.is_empty() {
+            response.results.reserve_exact(1);
+        }
     }
     let error = match (matches, &rule.body) {
         (Ok(false), _) => return Ok(None),

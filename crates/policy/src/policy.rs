@@ -4,6 +4,7 @@ use ephor_api::classic::RuleCount;
 use ephor_json::Json;
 
 use crate::annotations::{self, Mode};
+use crate::matcher::Sieve;
 use crate::report::Reporting;
 use crate::rule::Rule;
 use crate::translation::Original;
@@ -29,6 +30,8 @@ pub struct Policy {
     pub(crate) admission: bool,
     pub(crate) background: bool,
     pub(crate) rules: Vec<Rule>,
+    /// One for each rule, side by side so that passing over a rule does not load it.
+    pub(crate) sieves: Box<[(Stage, Sieve)]>,
     /// `applyRules: One`.
     pub(crate) applies_one_rule: bool,
     pub(crate) rule_count: Option<RuleCount>,
@@ -98,7 +101,7 @@ impl Policy {
                 cel::compile_native(&mut policy, object, &[])
             }
         };
-        policy.problems.extend(compiled.err());
+        policy.finish(compiled);
         policy.heed_annotations(object);
         policy
     }
@@ -124,8 +127,14 @@ impl Policy {
     pub fn compile_native(kind: PolicyKind, object: Json<'_>, bindings: &[Json<'_>]) -> Policy {
         let mut policy = Self::without_rules(kind, object, &Options::default());
         let compiled = cel::compile_native(&mut policy, object, bindings);
-        policy.problems.extend(compiled.err());
+        policy.finish(compiled);
         policy
+    }
+
+    fn finish(&mut self, compiled: Result<(), Problem>) {
+        self.problems.extend(compiled.err());
+        self.rules.shrink_to_fit();
+        self.sieves = self.rules.iter().map(|rule| (rule.stage, Sieve::of_rule(&rule.matcher))).collect();
     }
 
     fn without_rules(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
@@ -139,6 +148,7 @@ impl Policy {
             admission: true,
             background: true,
             rules: Vec::new(),
+            sieves: Box::default(),
             applies_one_rule: false,
             rule_count: None,
             webhooks: Vec::new(),
@@ -217,13 +227,14 @@ impl Policy {
     /// The stage that a rule's results count under. Those on images count as one, in whichever stage they arise.
     pub fn nominal_stage(&self, rule: &str, stage: Stage) -> Stage {
         let verifies = |other: &Rule| other.stage == Stage::VerifyImages && other.name() == Some(rule);
-        let on_images = stage == Stage::Validate && (self.kind.verifies_images() || self.rules.iter().any(verifies));
+        let has_twin = || self.has_stage(Stage::VerifyImages) && self.rules.iter().any(verifies);
+        let on_images = stage == Stage::Validate && (self.kind.verifies_images() || has_twin());
         if on_images { Stage::VerifyImages } else { stage }
     }
 
     /// Whether some rule runs in this stage.
     pub fn has_stage(&self, stage: Stage) -> bool {
-        self.rules.iter().any(|rule| rule.stage == stage)
+        self.sieves.iter().any(|(own, _)| *own == stage)
     }
 
     /// One entry for each rule that generates objects or changes existing ones.

@@ -50,8 +50,13 @@ pub(crate) fn merge(
             result.timestamp = same.timestamp;
         }
     }
-    merged.sort_by(|a, b| key(a).cmp(&key(b)));
+    sort(&mut merged);
     merged
+}
+
+/// Into the order of a report.
+pub(crate) fn sort(results: &mut [PolicyResult]) {
+    results.sort_by(|a, b| key(a).cmp(&key(b)));
 }
 
 /// The result in `list` that differs from this one at most in its time.

@@ -58,6 +58,7 @@ impl<'p> Scan<'p> {
                 .await;
             }
         }
+        crate::results::sort(&mut scan.results);
         for (lookup, answer) in inquiry.answers().iter() {
             scan.dependencies.extend(controller.dependencies.of(lookup));
             scan.went_outside |= !matches!(lookup, Lookup::Namespace { .. } | Lookup::Schema { .. });

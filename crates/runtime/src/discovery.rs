@@ -12,8 +12,8 @@ use futures::StreamExt;
 use futures::future::join_all;
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout};
 
 use crate::Process;
 use crate::lookups::is_api_version;
@@ -22,12 +22,17 @@ use crate::watch::{Change, Source};
 /// A miss reads the version again, but no more often than this.
 const MISS_INTERVAL: Duration = Duration::from_millis(500);
 
+/// Each read that overlaps another opens a connection, which then stays. One that hangs holds others up only so long.
+const MOST_READS: usize = 2;
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
 #[derive(Clone)]
 pub struct Discovery {
     client: Client,
     trusted_for: Duration,
     versions: Arc<Mutex<HashMap<String, (Instant, Resources)>>>,
     changes: watch::Sender<()>,
+    reads: Arc<Semaphore>,
 }
 
 type Resources = Arc<[Resource]>;
@@ -69,7 +74,8 @@ impl Discovery {
     }
 
     pub(crate) fn new(client: Client, trusted_for: Duration) -> Self {
-        Discovery { client, trusted_for, versions: Arc::default(), changes: watch::Sender::new(()) }
+        let reads = Arc::new(Semaphore::new(MOST_READS));
+        Discovery { client, trusted_for, versions: Arc::default(), changes: watch::Sender::new(()), reads }
     }
 
     /// Signals when a CRD has changed, with `--crdWatcher`.
@@ -133,6 +139,7 @@ impl Discovery {
             return Ok(Arc::clone(resources));
         }
         let (group, version) = group_and_version(api_version);
+        let _turn = timeout(LONGEST_WAIT, self.reads.acquire()).await;
         let listed = match group {
             _ if !is_api_version(api_version) => return Ok(Arc::default()),
             "" => self.client.list_core_api_resources(version).await,

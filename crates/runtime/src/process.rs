@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use kube::{Api, Client};
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -14,9 +15,6 @@ use crate::flags::ProcessFlags;
 use crate::settings::LiveSettings;
 use crate::throttle::Throttle;
 use crate::{Causes, Election, StartError, client, logs, metrics, otlp};
-
-/// More threads would only hold more memory: a request takes microseconds.
-const MOST_WORKERS: usize = 4;
 
 /// A cheap handle on the running controller.
 #[derive(Clone)]
@@ -59,10 +57,7 @@ pub fn run<E: Into<Box<dyn Error + Send + Sync>>>(
 ) -> ExitCode {
     logs::install(flags);
     let outcome = || -> Result<(), Box<dyn Error + Send + Sync>> {
-        let workers = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MOST_WORKERS);
-        let mut threads = tokio::runtime::Builder::new_multi_thread();
-        // Evaluation recurses as deep as its limits allow. Pages of a stack cost nothing until they are used.
-        let threads = threads.worker_threads(workers).thread_stack_size(16 << 20).enable_all().build()?;
+        let threads = one_worker("work")?;
         let outcome = threads.block_on(async { controller(Process::start(flags).await?).await.map_err(Into::into) });
         threads.shutdown_background();
         outcome
@@ -74,6 +69,16 @@ pub fn run<E: Into<Box<dyn Error + Send + Sync>>>(
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// Tasks take microseconds, so more workers would spend more on waking each other than on them. What takes longer moves
+/// to a thread of its own with `block_in_place`.
+pub(crate) fn one_worker(name: &str) -> std::io::Result<Runtime> {
+    let mut builder = Builder::new_multi_thread();
+    // Tasks that overflow the worker's own queue go to the global one, and would starve there under a flood.
+    builder.worker_threads(1).global_queue_interval(2).thread_name(name);
+    // Evaluation recurses as deep as its limits allow. Pages of a stack cost nothing until they are used.
+    builder.thread_stack_size(16 << 20).enable_all().build()
 }
 
 impl Process {

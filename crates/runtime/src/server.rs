@@ -1,7 +1,8 @@
 //! HTTP serving: webhooks over TLS, and probes.
 //!
 //! A connection is one task and its requests run in it. Only HTTP/1.1 is offered, so the API server spreads its calls
-//! over connections and a slow one holds up no other.
+//! over connections and a slow one holds up no other. Connections have a thread to themselves, so nothing else that the
+//! controller does delays an answer.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use rustls::ServerConfig;
 use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
@@ -28,6 +30,7 @@ use tracing::Instrument;
 
 use crate::certificates::Certificates;
 use crate::otlp::traces;
+use crate::process::one_worker;
 use crate::{Process, StartError};
 
 /// The API server accepts 3 MiB, and a review holds the object twice.
@@ -35,7 +38,9 @@ const LARGEST_BODY: usize = 8 << 20;
 /// Bodies above this share [`LARGE_BODY_MEMORY`], and wait for their turn.
 const LARGE_BODY: usize = 64 << 10;
 const LARGE_BODY_MEMORY: usize = 32 << 20;
-const MOST_CONNECTIONS: usize = 4096;
+const MOST_CONNECTIONS: usize = 2048;
+/// Each connection keeps its buffer, so this is the least that hyper takes.
+const CONNECTION_BUFFER: usize = 8 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -86,6 +91,7 @@ impl Reply {
 pub struct WebhookServer<H> {
     listener: TcpListener,
     site: Arc<Site<H>>,
+    thread: Handle,
 }
 
 struct Site<H> {
@@ -111,17 +117,20 @@ impl<H: Handler> WebhookServer<H> {
             large_bodies: Semaphore::new(LARGE_BODY_MEMORY),
             called_while_stopping: AtomicBool::new(false),
         };
-        Ok(WebhookServer { listener: listen(host, port).await?, site: Arc::new(site) })
+        // It lasts as long as the process, since connections to the API server that a handler opens are shared.
+        let thread = Box::leak(Box::new(one_worker("webhooks")?)).handle().clone();
+        thread.spawn(keep_a_timer_due());
+        Ok(WebhookServer { listener: listen(host, port).await?, site: Arc::new(site), thread })
     }
 
     /// Serves until the process is stopping, calls have ceased, and the open ones are answered.
     pub async fn serve(self, behind_service: bool) {
-        let Self { listener, site } = self;
+        let Self { listener, site, thread } = self;
         let (open, slots) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
         let accepting = async {
             loop {
                 let (stream, slot) = accept(&listener, &slots).await;
-                tokio::spawn(Arc::clone(&site).converse(stream, open.watcher(), slot));
+                thread.spawn(Arc::clone(&site).converse(stream, open.watcher(), slot));
             }
         };
         let abandoned = async {
@@ -143,7 +152,9 @@ impl<H: Handler> WebhookServer<H> {
 
 impl<H: Handler> Site<H> {
     async fn converse(self: Arc<Self>, stream: TcpStream, open: Watcher, _slot: Option<OwnedSemaphorePermit>) {
-        let stream = match timeout(HANDSHAKE_TIMEOUT, self.tls.accept(stream)).await {
+        // From now on this thread waits for the socket, and not the one that accepted it.
+        let handshake = async { self.tls.accept(TcpStream::from_std(stream.into_std()?)?).await };
+        let stream = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) => return tracing::debug!(%error, "a TLS handshake failed"),
             Err(_) => return,
@@ -156,7 +167,8 @@ impl<H: Handler> Site<H> {
             }
             Ok::<_, Infallible>(response)
         });
-        if let Err(error) = open.watch(protocol().serve_connection(TokioIo::new(stream), service)).await {
+        let connection = protocol().max_buf_size(CONNECTION_BUFFER).serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = open.watch(connection).await {
             tracing::trace!(%error, "a connection ended");
         }
     }
@@ -191,6 +203,13 @@ impl<H: Handler> Site<H> {
             Ok((Err(refusal), _)) => refusal,
             Err(_) => Reply::text(StatusCode::REQUEST_TIMEOUT, "the review could not be read in time"),
         }
+    }
+}
+
+/// Tokio makes a system call for each timer that is due before all others, as a review's deadline would be.
+async fn keep_a_timer_due() {
+    loop {
+        sleep(Duration::from_secs(5)).await;
     }
 }
 
@@ -308,7 +327,32 @@ pub async fn accept(listener: &TcpListener, slots: &Arc<Semaphore>) -> (TcpStrea
 
 #[cfg(test)]
 mod tests {
+    use rustls::server::{ClientHello, ServerConnection};
+    use rustls::sign::CertifiedKey;
+
     use super::*;
+
+    #[test]
+    fn tls_older_than_1_2_is_refused() {
+        #[derive(Debug, Default)]
+        struct Asked(AtomicBool);
+        impl ResolvesServerCert for Asked {
+            fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+                self.0.store(true, Ordering::Relaxed);
+                None
+            }
+        }
+        for (minor, gets_as_far_as_a_certificate) in [(1, false), (2, false), (3, true)] {
+            // One cipher suite, no compression, and one signature algorithm.
+            let offer = [0, 0, 2, 0xc0, 0x2f, 1, 0, 0, 8, 0, 13, 0, 4, 0, 2, 4, 1];
+            let hello = [&[22, 3, 1, 0, 55, 1, 0, 0, 51, 3, minor][..], &[7; 32], &offer].concat();
+            let asked = Arc::new(Asked::default());
+            let mut server = ServerConnection::new(Arc::clone(acceptor(asked.clone()).unwrap().config())).unwrap();
+            server.read_tls(&mut &hello[..]).unwrap();
+            let error = server.process_new_packets().unwrap_err();
+            assert_eq!(asked.0.load(Ordering::Relaxed), gets_as_far_as_a_certificate, "{error}");
+        }
+    }
 
     #[test]
     fn the_answer_is_due_before_the_callers_timeout() {

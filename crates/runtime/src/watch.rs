@@ -246,19 +246,19 @@ fn status_code(error: &watcher::Error) -> u16 {
     }
 }
 
-/// An object's text, and as much of its metadata as the watcher needs.
+/// An object, and as much of its metadata as the watcher needs.
 #[derive(Clone, Debug)]
 struct Raw<const METADATA_ONLY: bool> {
-    text: Box<RawValue>,
+    document: Document,
     metadata: ObjectMeta,
 }
 
 #[derive(Default, Deserialize, Serialize)]
-struct Envelope<Metadata> {
-    metadata: Metadata,
+struct Envelope {
+    metadata: Names,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Names {
     name: Option<String>,
@@ -268,15 +268,13 @@ struct Names {
 }
 
 impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
-    fn document(&self, resource: &ApiResource) -> Document {
-        let arena = Arena::with_capacity(self.text.get().len() * 2);
-        let object = Json::parse(&arena, self.text.get()).unwrap_or_else(|error| {
-            tracing::warn!(resource = resource.plural, name = self.metadata.name, %error, "only the name can be read");
-            let envelope = serde_json::to_value(Envelope { metadata: &self.metadata }).unwrap_or_default();
-            Json::read(&arena, envelope).unwrap_or_default()
-        });
-        let object = object.as_object().unwrap_or_default();
-        let object = object.with(&arena, "apiVersion", Json::Str(&resource.api_version));
+    /// The items of a list and bare metadata do not say what they are.
+    fn document(self, resource: &ApiResource) -> Document {
+        let (root, arena) = (self.document.root(), Arena::new());
+        if root.text_at(&["apiVersion"]) == resource.api_version && root.text_at(&["kind"]) == resource.kind {
+            return self.document;
+        }
+        let object = root.as_object().unwrap_or_default().with(&arena, "apiVersion", Json::Str(&resource.api_version));
         Json::Object(object.with(&arena, "kind", Json::Str(&resource.kind))).into()
     }
 }
@@ -284,9 +282,15 @@ impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
 impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         let text = Box::<RawValue>::deserialize(source)?;
-        let envelope: Envelope<Names> = serde_json::from_str(text.get()).unwrap_or_default();
-        let Names { name, namespace, uid, resource_version } = envelope.metadata;
-        Ok(Raw { text, metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() } })
+        let document = Document::parse(text.get()).unwrap_or_else(|error| {
+            let envelope: Envelope = serde_json::from_str(text.get()).unwrap_or_default();
+            let Names { name, namespace, .. } = &envelope.metadata;
+            tracing::warn!(namespace, name, %error, "only the name of an object can be read");
+            Document::encode(&envelope).unwrap_or_default()
+        });
+        let [name, namespace, uid, resource_version] = ["name", "namespace", "uid", "resourceVersion"]
+            .map(|field| document.root().at(&["metadata", field])?.as_str().map(String::from));
+        Ok(Raw { document, metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() } })
     }
 }
 
@@ -339,7 +343,7 @@ mod tests {
             let list: ObjectList<Raw<false>> = serde_json::from_str(&list).unwrap();
             let event = serde_json::from_str(&format!(r#"{{"type":"ADDED","object":{object}}}"#)).unwrap();
             let WatchEvent::<Raw<false>>::Added(watched) = event else { panic!("another event") };
-            for document in [list.items[0].document(&resource), watched.document(&resource)] {
+            for document in [list.items[0].clone().document(&resource), watched.document(&resource)] {
                 let root = document.root();
                 assert_eq!((root.text_at(&["kind"]), root.text_at(&["metadata", "name"])), ("Pod", "a"));
                 assert_eq!(root.get("spec").is_some(), kept);

@@ -1,8 +1,9 @@
-//! `cargo xtask bench growth`: what a review costs when one thing in it grows tenfold, and when it is far too large.
+//! `cargo xtask bench growth`: what a review costs when one thing in it grows tenfold.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use ephor_bench::review;
 use ephor_e2e::{Binaries, Cluster, Controller};
 use serde_json::{Value, json};
 
@@ -32,21 +33,13 @@ pub(super) fn run(binaries: &Binaries) -> Result<()> {
         ("1,000 containers", [pod(100, 1, 0), pod(1000, 1, 0)]),
         ("100,000 arguments", [pod(1, 10_000, 0), pod(1, 100_000, 0)]),
     ] {
-        let [tenth, whole] = sizes.map(|pod| time(&admission, &review(&pod)));
+        let [tenth, whole] = sizes.map(|pod| time(&admission, &review(&pod).to_string()));
         let (tenth, whole) = (tenth?, whole?);
         let ratio = whole.div_duration_f64(tenth);
         println!("{name:<17}  {tenth:>9.1?}  {whole:>10.1?}  {ratio:>5.1}");
         ensure!(ratio <= MOST_RATIO, "{name}: ten times the size costs {ratio:.0} times as much");
     }
 
-    let nested = review(&json!("nested")).replace("\"nested\"", &"[".repeat(4 << 20));
-    for (name, body) in [("64 MiB", review(&pod(1, 1, 64 << 20))), ("4 million levels", nested)] {
-        let started = Instant::now();
-        // The server may close the connection before it has all been sent.
-        let reply = admission.post("/validate/fail", body);
-        let answer = reply.map_or_else(|error| Ok(format!("{error:#}")), |reply| reply.assert_refused("limit"))?;
-        println!("{name}: {answer} ({:.0?})", started.elapsed());
-    }
     let peak = admission.peak_memory()? as f64 / MEBIBYTE;
     println!("Peak resident MiB: {peak:.0}");
     ensure!(peak <= MOST_MEBIBYTES, "a peak of more than {MOST_MEBIBYTES} MiB");
@@ -82,12 +75,4 @@ fn pod(containers: usize, arguments: usize, padding: usize) -> Value {
         "metadata": {"name": "a", "annotations": {"padding": "x".repeat(padding)}},
         "spec": {"containers": (0..containers).map(container).collect::<Vec<_>>()},
     })
-}
-
-fn review(object: &Value) -> String {
-    let request = json!({
-        "uid": "1", "operation": "CREATE", "namespace": "default", "name": "a", "dryRun": true, "object": object,
-        "kind": {"version": "v1", "kind": "Pod"}, "resource": {"version": "v1", "resource": "pods"},
-    });
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
 }

@@ -15,12 +15,18 @@ impl<'a> Machine<'a> {
         access: Access,
         scope: Scope<'_, 'a>,
     ) -> Outcome<'a> {
-        match self.eval(operand, scope)? {
-            Value::Map(Map::Json(object)) if access == Access::Required => match object.get(field) {
+        // All but the last arm are short cuts.
+        match (self.eval(operand, scope)?, access) {
+            (Value::Optional(None), Access::Required | Access::Optional) => Ok(Value::Optional(None)),
+            (Value::Map(Map::Json(object)), Access::Optional)
+            | (Value::Optional(Some(&Value::Map(Map::Json(object)))), Access::Required | Access::Optional) => {
+                self.optional(object.get(field).map(Value::from))
+            }
+            (Value::Map(Map::Json(object)), Access::Required) => match object.get(field) {
                 Some(member) => Ok(member.into()),
                 None => Err(self.raise(Cause::NoSuchKey(Value::Str(field)))),
             },
-            other => self.qualify(other, Value::Str(field), access),
+            (other, _) => self.qualify(other, Value::Str(field), access),
         }
     }
 

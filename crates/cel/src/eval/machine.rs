@@ -60,7 +60,7 @@ impl<'a> Machine<'a> {
             variables,
             computed: arena.alloc_slice_fill_default(variables.len()),
             namespace: Cell::new(None),
-            steps: Cell::new(limits::EVALUATION_STEPS.min(answers.step_limit())),
+            steps: Cell::new(answers.steps_up_to(limits::EVALUATION_STEPS) as u64),
             spare_steps: Cell::new(0),
             bytes: Cell::new(limits::PRODUCED_BYTES),
             needed: Cell::new(None),

@@ -40,7 +40,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         m.parse_json(text)?.map(Value::from).map_err(|error| m.fault(go_words(&error, text)))
     }),
     function!("yaml.Yaml:parse(string) dyn", |m, [_, Str(text)]| {
-        m.step(SETUP_STEPS + text.len())?;
+        m.step(SETUP_STEPS + yaml::cost(text))?;
         m.reserve(text.len() * PARSING_BYTES)?;
         let document = yaml::first_document_within(text, limits::YAML_DEPTH)
             .map_err(|error| m.fault(format_args!("error converting YAML to JSON: yaml: {error}")))?;

@@ -10,6 +10,8 @@ pub use self::write::{manifest, text};
 
 /// The parser recurses, with large frames.
 const MAX_DEPTH: usize = 64;
+/// What aliases may expand to in a text that a policy or a resource holds. A file may have ten times as many.
+const MOST_ALIASED_EVENTS: usize = 100_000;
 
 /// What is wrong, with its line and column.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,8 +25,17 @@ pub fn first_document(text: &str) -> Result<Document, Error> {
 
 /// The same with a lower limit on nesting, for a caller that may be deep in its own stack.
 pub fn first_document_within(text: &str, max_depth: usize) -> Result<Document, Error> {
-    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options_within(max_depth)).next();
+    let mut options = options_within(max_depth);
+    options.alias_limits.max_total_replayed_events = MOST_ALIASED_EVENTS;
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
     Ok(first.transpose().map_err(|error| Error(error.to_string()))?.unwrap_or_default())
+}
+
+/// A bound on the work of [`first_document`], as the length of a text without aliases that takes as long.
+pub fn cost(text: &str) -> usize {
+    let starts_a_name =
+        |mark| text.split(mark).skip(1).any(|after| after.starts_with(|next: char| !next.is_whitespace()));
+    text.len() + if starts_a_name('&') && starts_a_name('*') { MOST_ALIASED_EVENTS } else { 0 }
 }
 
 /// Every document that is not empty or null.

@@ -24,15 +24,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("sha1", &[STRING], "string", "Gives the SHA-1 hash in hexadecimal", hash::<sha1::Sha1>),
     function("sha256", &[STRING], "string", "Gives the SHA-256 hash in hexadecimal", hash::<sha2::Sha256>),
     function("parse_json", &[STRING], "any", "Reads a JSON text", |call| {
-        decoded(call, 1, |text| Json::parse(call.env.arena, text).map_err(|error| call.fail(error)))
+        decoded(call, str::len, |text| Json::parse(call.env.arena, text).map_err(|error| call.fail(error)))
     }),
     function("parse_yaml", &[STRING], "any", "Reads the first document of a YAML 1.1 text", |call| {
-        decoded(call, STEPS_PER_YAML_BYTE, |text| {
-            Ok(yaml::first_document(text).map_err(|error| call.fail(error))?.root().copy_into(call.env.arena))
-        })
+        decoded(
+            call,
+            |text| yaml::cost(text) * STEPS_PER_YAML_BYTE,
+            |text| Ok(yaml::first_document(text).map_err(|error| call.fail(error))?.root().copy_into(call.env.arena)),
+        )
     }),
     function("x509_decode", &[STRING], "object", "Reads an RSA certificate or certificate request from PEM", |call| {
-        decoded(call, 1, |text| x509::decode(call.env.arena, text).map(Json::Object).map_err(Stop::invalid))
+        decoded(call, str::len, |text| x509::decode(call.env.arena, text).map(Json::Object).map_err(Stop::invalid))
     }),
 ];
 
@@ -55,7 +57,11 @@ fn base64_decode<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
 }
 
 /// Pays for the text before it is decoded, and for the memory that this took afterwards.
-fn decoded<'a>(call: &Call<'_, 'a>, steps_per_byte: usize, decode: impl FnOnce(&'a str) -> Outcome<'a>) -> Outcome<'a> {
-    call.env.step(call.string(0).len() * steps_per_byte)?;
+fn decoded<'a>(
+    call: &Call<'_, 'a>,
+    steps: fn(&str) -> usize,
+    decode: impl FnOnce(&'a str) -> Outcome<'a>,
+) -> Outcome<'a> {
+    call.env.step(steps(call.string(0)))?;
     call.env.allocating(|| decode(call.string(0)))?
 }

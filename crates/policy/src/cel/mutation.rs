@@ -60,24 +60,34 @@ impl Mutations {
         if !is_target && scene.request.object.is_null() {
             return Ok(None);
         }
-        let (original, mut budget) = (evaluation.inputs_mut().object, Budget::default());
-        let mut object = original;
-        for (index, patch) in self.patches.iter().enumerate() {
-            scene.trace().settle(format_args!("mutations[{index}]"));
-            object = match patch {
-                Patch::Json(program) => apply_operations(object, evaluation.json(program)?, &mut budget, scene)?,
-                Patch::ApplyConfiguration(program) => self
-                    .merge(object, evaluation.json(program)?, &mut budget, scene)
-                    .map_err(|halt| halt.within("error applying patch"))?,
-            };
-            evaluation.inputs_mut().object = object;
-        }
+        let original = evaluation.inputs_mut().object;
+        let object = Budget::within(scene.answers, |budget| self.apply(evaluation, budget, scene))?;
         keeps_its_place(original, object, is_target, policy)?;
         if self.patches.len() > 1 {
             scene.trace().settle("mutations");
         }
         scene.trace().changed(original, object);
         Ok(Some(object).filter(|&object| !same(object, original)))
+    }
+
+    fn apply<'a>(
+        &'a self,
+        evaluation: &mut Evaluation<'a>,
+        budget: &mut Budget,
+        scene: Scene<'a>,
+    ) -> Result<Json<'a>, Halt> {
+        let mut object = evaluation.inputs_mut().object;
+        for (index, patch) in self.patches.iter().enumerate() {
+            scene.trace().settle(format_args!("mutations[{index}]"));
+            object = match patch {
+                Patch::Json(program) => apply_operations(object, evaluation.json(program)?, budget, scene)?,
+                Patch::ApplyConfiguration(program) => self
+                    .merge(object, evaluation.json(program)?, budget, scene)
+                    .map_err(|halt| halt.within("error applying patch"))?,
+            };
+            evaluation.inputs_mut().object = object;
+        }
+        Ok(object)
     }
 
     fn merge<'a>(

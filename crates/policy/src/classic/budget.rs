@@ -16,8 +16,7 @@ pub(super) struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     pub(super) fn new(answers: &'a Answers) -> Self {
-        let limit = usize::try_from(answers.step_limit()).map_or(MAX_STEPS, |limit| limit.min(MAX_STEPS));
-        Budget { left: Cell::new(Some(limit)), answers }
+        Budget { left: Cell::new(Some(answers.steps_up_to(MAX_STEPS))), answers }
     }
 
     /// False if there was not enough.

@@ -64,7 +64,8 @@ impl Mutation {
     }
 
     fn patched<'a>(&'a self, scope: Scope<'_, 'a>, object: Json<'a>) -> Result<Json<'a>, Halt> {
-        let patched = self.apply(&self.change, scope, object, &mut Budget::default())?;
+        let patched =
+            Budget::within(scope.run.scene.answers, |budget| self.apply(&self.change, scope, object, budget))?;
         keeps_its_place(object, patched, self.on_target, scope.run.policy.identity())?;
         scope.trace().changed(object, patched);
         Ok(patched)

@@ -112,6 +112,10 @@ impl Filters {
         if self.included.needs_all { filters.all(covers) } else { filters.any(covers) }
     }
 
+    pub(super) fn needs_all(&self) -> bool {
+        self.included.needs_all
+    }
+
     pub(crate) fn index_keys(&self) -> Vec<IndexKey<'_>> {
         let Block { filters, needs_all, .. } = &self.included;
         let open = |filter: &Filter| filter.kinds.is_empty();

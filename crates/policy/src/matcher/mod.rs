@@ -7,6 +7,7 @@ mod objection;
 mod requester;
 mod resource_rule;
 mod selector;
+mod sieve;
 
 use ephor_json::Json;
 use ephor_lookup::{Lookup, Miss};
@@ -16,6 +17,7 @@ pub(crate) use self::filters::{Filters, GlobSelector};
 pub use self::kind_pattern::KindPattern;
 pub(crate) use self::requester::Requester;
 pub(crate) use self::selector::Selector;
+pub(crate) use self::sieve::Sieve;
 use crate::evaluate::{Halt, Scene};
 use crate::{Needed, Operation, ResourceType};
 

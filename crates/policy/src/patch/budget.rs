@@ -1,6 +1,7 @@
 //! Bounds what a patch builds. Values share their parts, so a few operations could describe a huge object.
 
 use ephor_json::{Json, MAX_DEPTH};
+use ephor_lookup::Answers;
 
 /// The most that an object or a patch may measure: several times what the API server stores.
 const MAX_BYTES: usize = 16 << 20;
@@ -17,16 +18,33 @@ pub(crate) enum LimitError {
     Steps,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Budget {
     bytes: usize,
     steps: usize,
+    most_steps: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Budget { bytes: 0, steps: 0, most_steps: MAX_STEPS }
+    }
 }
 
 impl Budget {
+    /// Runs `patch` within the request's limit on steps.
+    pub(crate) fn within<T>(answers: &Answers, patch: impl FnOnce(&mut Budget) -> T) -> T {
+        let mut budget = Budget { most_steps: answers.steps_up_to(MAX_STEPS), ..Budget::default() };
+        let patched = patch(&mut budget);
+        if budget.steps > budget.most_steps {
+            answers.note_out_of_steps();
+        }
+        patched
+    }
+
     pub(crate) fn spend(&mut self, steps: usize) -> Result<(), LimitError> {
         self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS { Err(LimitError::Steps) } else { Ok(()) }
+        if self.steps > self.most_steps { Err(LimitError::Steps) } else { Ok(()) }
     }
 
     /// Accounts for a value that is written inside `depth` containers, at about its size as text.

@@ -1,5 +1,7 @@
 //! Brings one report up to date: evaluate, compare, and write if it differs.
 
+use std::borrow::Cow;
+
 use ephor_api::report::{PolicyReport, PolicyResult};
 use ephor_json::{Arena, Json};
 use ephor_runtime::Causes;
@@ -148,12 +150,15 @@ impl Worker {
         let stored = if entry.stored.is_some() || entry.failures > 0 { store.read().await? } else { None };
         let old = stored.as_ref().map_or(&[][..], |stored| &stored.results);
         let keeps = |result: &PolicyResult| update.object != Presence::Gone && plan.keeps(result, object_type);
-        let results = merge(old, update.scanned, update.admitted, keeps);
+        let results: Cow<'_, [PolicyResult]> = match (old, update.admitted) {
+            ([], []) => update.scanned.into(),
+            _ => merge(old, update.scanned, update.admitted, keeps).into(),
+        };
         let kept_in = results.iter().any(keeps).then_some(plan.epoch);
 
         let version = match &stored {
             Some(stored) if results.is_empty() => store.delete(stored).await.map(|()| None)?,
-            Some(stored) if is_intact(stored) && Digest::of(old) == Digest::of(&results) => {
+            Some(stored) if is_intact(stored) && Digest::of(old) == Digest::of(&*results) => {
                 stored.metadata.resource_version.clone()
             }
             None if results.is_empty() || update.object != Presence::Alive => None,

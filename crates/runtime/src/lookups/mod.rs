@@ -6,6 +6,7 @@
 mod api_server;
 mod direct;
 mod global;
+mod heavy;
 mod paths;
 mod registries;
 mod roles;
@@ -21,6 +22,7 @@ use ephor_lookup::{Answers, Failure, Lookup, Method};
 use ephor_policy::{ActivePolicy, Needed, Outcome, Request, Response, Stage, evaluate};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 pub use self::direct::{ClusterSource, NetworkSource};
@@ -34,8 +36,8 @@ use crate::otlp::traces;
 use crate::settings::{LiveSettings, Settings};
 use crate::{Causes, Namespaces, Process, metrics, redact};
 
-/// About a millisecond. A policy on a Pod takes a few hundred.
-const LIGHT_STEPS: u64 = 100_000;
+/// Less than half a millisecond. A policy on a Pod takes a few hundred.
+const LIGHT_STEPS: u64 = 25_000;
 /// How long a request computes before it lets others have the thread.
 const TURN: Duration = Duration::from_millis(1);
 /// Light policies still run for this long after the deadline, so that one hanging lookup hides no other result.
@@ -101,8 +103,8 @@ impl Lookups {
 impl Inquiry {
     /// Runs one stage of one policy to its end, and counts the results. It waits only for what no cache holds.
     ///
-    /// A policy that is heavy on this object moves to a thread of its own. If the deadline leaves no time for that, its
-    /// results are errors.
+    /// A policy that is heavy on this object moves to a thread of its own. If it gets no turn for that, its results are
+    /// errors.
     pub async fn evaluate<'p>(
         &mut self,
         policy: &'p ActivePolicy,
@@ -126,13 +128,14 @@ impl Inquiry {
         let mut response = loop {
             let mut outcome = self.attempt(light_steps, policy, stage, request);
             if self.answers.ran_out_of_steps() {
-                let turn = timeout_at(self.deadline, Arc::clone(&self.lookups.0.heavy_turns).acquire_owned()).await;
-                if turn.is_ok() && Instant::now() < self.deadline {
+                let turn = self.lookups.0.heavy.turn(self.deadline).await;
+                if let Err(cause) = turn {
+                    let results = outcome.iter_mut().flat_map(|response| &mut response.results);
+                    let errors = results.filter(|result| result.outcome == Outcome::Error);
+                    errors.for_each(|result| result.message = format!("error: {cause}").into());
+                } else {
                     outcome = block_in_place(|| self.attempt(u64::MAX, policy, stage, request));
                     self.scratch = Arena::new();
-                } else if let Ok(response) = &mut outcome {
-                    let errors = response.results.iter_mut().filter(|result| result.outcome == Outcome::Error);
-                    errors.for_each(|result| result.message = "error: there was no time left to evaluate it".into());
                 }
             }
             match outcome {
@@ -187,11 +190,13 @@ impl Inquiry {
         let _span = traces::lookup(&lookup);
         // One that hangs must leave time for the lookups of other policies.
         let deadline = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
-        // Boxed, so that a request without lookups does not carry this future's size.
         let answer = if Instant::now() < self.deadline {
-            Box::pin(timeout_at(deadline, sources.fetch(&lookup, writes, self.sends_token)))
-                .await
-                .unwrap_or_else(|_| Err(late()))
+            let (own, question, sends_token) = (Arc::clone(sources), lookup.clone(), self.sends_token);
+            // Reading a reply or checking a signature takes long, and must not take the thread that answers reviews.
+            let fetching = async move { own.fetch(&question, writes, sends_token).await };
+            let task = AbortOnDropHandle::new(sources.worker.spawn(fetching.in_current_span()));
+            let ended = timeout_at(deadline, task).await;
+            ended.map_or_else(|_| Err(late()), |ended| ended.unwrap_or_else(|error| Err(failure(&error))))
         } else {
             Err(late())
         };

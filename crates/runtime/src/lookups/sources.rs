@@ -7,11 +7,12 @@ use std::time::Duration;
 use ephor_json::Document;
 use ephor_lookup::{Answer, Failure, HttpCall, Lookup};
 use k8s_openapi::api::core::v1::ConfigMap;
-use tokio::sync::Semaphore;
+use tokio::runtime::Handle;
 
 use super::api_server::ApiServer;
 use super::direct::{ClusterSource, ask_network, encode};
 use super::global::GlobalContext;
+use super::heavy::Heavy;
 use super::roles::Roles;
 use super::{RegistrySource, Writes, late};
 use crate::discovery::Discovery;
@@ -20,8 +21,6 @@ use crate::settings::LiveSettings;
 use crate::watch::Source;
 use crate::{Mirror, Namespaces, Process};
 
-/// Heavy evaluations that run at once. Each may take tens of MiB.
-const MOST_HEAVY: usize = 2;
 const CACHE_LABEL: &str = "cache.kyverno.io/enabled";
 
 pub(super) struct Sources {
@@ -35,7 +34,9 @@ pub(super) struct Sources {
     pub(super) settings: LiveSettings,
     pub(super) roles: Roles,
     pub(super) global: GlobalContext,
-    pub(super) heavy_turns: Arc<Semaphore>,
+    pub(super) heavy: Heavy,
+    /// Where lookups are made.
+    pub(super) worker: Handle,
 }
 
 /// The two ways out of the process, with the limits of the flags.
@@ -80,7 +81,8 @@ impl Sources {
             settings: LiveSettings::start(process),
             roles: Roles::new(process),
             global: GlobalContext::start(process, Arc::clone(&remote), discovery.clone()),
-            heavy_turns: Arc::new(Semaphore::new(MOST_HEAVY)),
+            heavy: Heavy::new(),
+            worker: Handle::current(),
             namespaces,
             registries: RegistrySource::new(&flags.registries, &flags.http_blocklist, &process.identity().namespace),
             cluster: ClusterSource::new(remote.api_server.clone(), discovery),
@@ -94,7 +96,7 @@ impl Sources {
             Lookup::Namespace { name } => self.namespaces.0.get(name),
             Lookup::ConfigMap { namespace, name } if self.process.flags().enable_config_map_caching => {
                 let watch = || {
-                    let source = Source::of::<ConfigMap>().labelled(CACHE_LABEL);
+                    let (source, _on_worker) = (Source::of::<ConfigMap>().labelled(CACHE_LABEL), self.worker.enter());
                     Mirror::start_late(&self.process, &source, |map, _| Arc::new(map.into()))
                 };
                 self.config_maps.get_or_init(watch).get(&format!("{namespace}/{name}"))

@@ -18,7 +18,7 @@ use prometheus::proto::MetricType;
 use self::exposure::Exposure;
 pub use self::results::{classic_labels, operation_label, rule_type_label};
 pub(crate) use self::results::{evaluated, forget_all_but};
-use self::series::Family;
+use self::series::{Family, Labels};
 use crate::otlp::wire;
 use crate::server::{self, Reply};
 use crate::watch::Source;
@@ -59,17 +59,22 @@ impl Metric {
 
     /// Adds to a counter or a gauge, or makes an observation in a histogram.
     pub fn add(&self, labels: &[&str], value: f64) {
+        self.add_to(&Labels::new(labels), value);
+    }
+
+    fn add_to(&self, labels: &Labels<'_>, value: f64) {
         self.0.lock().record(labels, |series, bounds| series.add(value, bounds));
     }
 
     /// Counts an event in the first metric, and observes its duration in the second.
     pub fn timed([counter, histogram]: &[Metric; 2], labels: &[&str], time: std::time::Duration) {
-        counter.add(labels, 1.0);
-        histogram.add(labels, time.as_secs_f64());
+        let labels = &Labels::new(labels);
+        counter.add_to(labels, 1.0);
+        histogram.add_to(labels, time.as_secs_f64());
     }
 
     pub fn set(&self, labels: &[&str], value: f64) {
-        self.0.lock().record(labels, |series, _| series.sum = value);
+        self.0.lock().record(&Labels::new(labels), |series, _| series.sum = value);
     }
 
     /// Drops the series whose value of this label is not wanted any more.

@@ -1,7 +1,9 @@
 //! The series of one metric, bounded in number and in size.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use nohash_hasher::BuildNoHashHasher;
 use prometheus::TextEncoder;
 use prometheus::proto::{self, MetricType};
 use prost::Message;
@@ -12,6 +14,7 @@ use crate::otlp::wire;
 
 /// Past this many series, new ones are counted in one whose labels are all [`OVERFLOW`].
 const MOST_SERIES: usize = 10_000;
+const MOST_LABELS: usize = 16;
 const OVERFLOW: &str = "(other)";
 /// No name in Kubernetes is longer.
 const LONGEST_VALUE: usize = 253;
@@ -26,12 +29,10 @@ pub(super) struct Family {
     labels: &'static [&'static str],
     namespace_label: Option<usize>,
     shape: Shape,
-    /// By a seeded hash of the labels.
-    series: HashMap<u64, Series>,
-    seed: u64,
+    /// By the sum of the exposed labels' hashes.
+    series: HashMap<u64, Series, BuildNoHashHasher<u64>>,
     /// When the series last started again.
     since: u64,
-    scratch: Vec<u8>,
 }
 
 #[derive(Clone, Default)]
@@ -42,6 +43,34 @@ pub(super) struct Series {
     buckets: Box<[u64]>,
 }
 
+/// The values of a series' labels, hashed once for all metrics that have them.
+pub(super) struct Labels<'a> {
+    values: &'a [&'a str],
+    hashes: [u64; MOST_LABELS],
+}
+
+impl<'a> Labels<'a> {
+    pub(super) fn new(values: &'a [&'a str]) -> Self {
+        // A seed for each place, so that a value counts differently in each and no requester can aim at a series.
+        static SEEDS: LazyLock<[u64; MOST_LABELS]> = LazyLock::new(|| std::array::from_fn(|_| fastrand::u64(..)));
+        let mut hashes = *SEEDS;
+        for (hash, value) in hashes.iter_mut().zip(values) {
+            *hash = xxh3_64_with_seed(shortened(value).as_bytes(), *hash);
+        }
+        Labels { values, hashes }
+    }
+}
+
+fn shortened(value: &str) -> &str {
+    if value.len() > LONGEST_VALUE { OVERFLOW } else { value }
+}
+
+impl Shape {
+    fn exposed<'a, T: Copy>(&'a self, all: &'a [T]) -> impl Iterator<Item = T> {
+        all.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(one, _)| *one)
+    }
+}
+
 impl Family {
     pub(super) fn new(
         kind: MetricType,
@@ -49,10 +78,10 @@ impl Family {
         help: &'static str,
         labels: &'static [&'static str],
     ) -> Self {
+        debug_assert!(labels.len() <= MOST_LABELS);
         let namespace_label = labels.iter().position(|label| *label == "resource_namespace");
-        let (shape, series, scratch) = Default::default();
-        let (seed, since) = (fastrand::u64(..), wire::now());
-        Family { kind, name, help, labels, namespace_label, shape, series, seed, since, scratch }
+        let (shape, series) = Default::default();
+        Family { kind, name, help, labels, namespace_label, shape, series, since: wire::now() }
     }
 
     /// Series of another shape cannot be continued, so they start again.
@@ -65,44 +94,40 @@ impl Family {
             shape.namespaces = Default::default();
         }
         if shape != self.shape {
-            (self.shape, self.series, self.since) = (shape, HashMap::new(), wire::now());
+            (self.shape, self.series, self.since) = (shape, HashMap::default(), wire::now());
         }
     }
 
     /// Gauges stay, since nothing would set them again.
     pub(super) fn reset(&mut self) {
         if self.kind != MetricType::GAUGE {
-            (self.series, self.since) = (HashMap::new(), wire::now());
+            (self.series, self.since) = (HashMap::default(), wire::now());
         }
     }
 
-    pub(super) fn record(&mut self, values: &[&str], update: impl FnOnce(&mut Series, &[f64])) {
-        let namespace = self.namespace_label.and_then(|position| values.get(position));
+    pub(super) fn record(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
+        let namespace = self.namespace_label.and_then(|position| labels.values.get(position));
         if !self.shape.enabled || namespace.is_some_and(|namespace| !self.shape.namespaces.keeps(namespace)) {
             return;
         }
-        let mut key = self.spell(values.iter().copied());
-        if self.series.len() >= MOST_SERIES && !self.series.contains_key(&key) {
-            key = self.spell(std::iter::repeat(OVERFLOW));
+        match self.series.get_mut(&self.key(labels)) {
+            Some(series) => update(series, &self.shape.bounds),
+            None => self.record_first(labels, update),
         }
-        let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
-        let new = || Series { labels: self.scratch.as_slice().into(), sum: 0.0, buckets: vec![0; buckets].into() };
-        update(self.series.entry(key).or_insert_with(new), &self.shape.bounds);
     }
 
-    /// Writes the exposed values to `scratch`, and gives their hash.
-    fn spell<'v>(&mut self, values: impl Iterator<Item = &'v str>) -> u64 {
-        self.scratch.clear();
-        for (value, _) in values.zip(&self.shape.kept).filter(|(_, kept)| **kept) {
-            match value.len() {
-                // Copying from an empty string's dangling pointer is slow.
-                0 => {}
-                1..=LONGEST_VALUE => self.scratch.extend_from_slice(value.as_bytes()),
-                _ => self.scratch.extend_from_slice(OVERFLOW.as_bytes()),
-            }
-            self.scratch.push(END);
-        }
-        xxh3_64_with_seed(&self.scratch, self.seed)
+    #[cold]
+    fn record_first(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
+        let overflow = Labels::new(&[OVERFLOW; MOST_LABELS]);
+        let labels = if self.series.len() < MOST_SERIES { labels } else { &overflow };
+        let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
+        let spelled = self.shape.exposed(labels.values).flat_map(|value| shortened(value).bytes().chain([END]));
+        let new = Series { labels: spelled.collect(), sum: 0.0, buckets: vec![0; buckets].into() };
+        update(self.series.entry(self.key(labels)).or_insert(new), &self.shape.bounds);
+    }
+
+    fn key(&self, labels: &Labels<'_>) -> u64 {
+        self.shape.exposed(&labels.hashes).fold(0, u64::wrapping_add)
     }
 
     pub(super) fn retain(&mut self, label: &str, wanted: impl Fn(&str) -> bool) {
@@ -165,7 +190,7 @@ impl Family {
     }
 
     fn exposed_labels(&self) -> impl Iterator<Item = &'static str> {
-        self.labels.iter().zip(&self.shape.kept).filter(|(_, kept)| **kept).map(|(name, _)| *name)
+        self.shape.exposed(self.labels)
     }
 
     fn sample(&self, series: &Series) -> proto::Metric {
@@ -237,7 +262,7 @@ mod tests {
         let mut family = Family::new(kind, "m", "Help.", &["resource_namespace", "b"]);
         family.expose(&Exposure::read(Document::encode(&json!({"data": data})).unwrap().root()));
         for (namespace, value) in samples {
-            family.record(&[namespace, "\"\n"], |series, bounds| series.add(value, bounds));
+            family.record(&Labels::new(&[namespace, "\"\n"]), |series, bounds| series.add(value, bounds));
         }
         let mut text = String::new();
         family.write(&TextEncoder::new(), &mut text).unwrap();
@@ -273,8 +298,9 @@ mod tests {
         let filled = |kind, count: usize| {
             let mut family = Family::new(kind, "m_total", "Help.", &["a"]);
             family.expose(&Exposure::default());
-            (0..count)
-                .for_each(|number| family.record(&[&number.to_string()], |series, bounds| series.add(0.02, bounds)));
+            (0..count).for_each(|number| {
+                family.record(&Labels::new(&[&number.to_string()]), |series, bounds| series.add(0.02, bounds))
+            });
             family.into_otlp().collect::<Vec<_>>()
         };
         let parts =

@@ -46,6 +46,8 @@ pub struct LiveSettings {
 #[derive(Debug, Default, PartialEq)]
 pub struct Settings {
     pub resource_filters: Vec<ResourceFilter>,
+    /// Their positions by kind, with those that have a wildcard under `*`.
+    filters_by_kind: BTreeMap<String, Vec<usize>>,
     pub excluded_usernames: NameList,
     pub excluded_groups: NameList,
     pub excluded_roles: NameList,
@@ -104,8 +106,17 @@ impl Settings {
     /// Reads a ConfigMap.
     pub fn read(object: Json<'_>) -> Self {
         let text = |key| object.text_at(&["data", key]);
+        let resource_filters = ResourceFilter::parse_all(text("resourceFilters"));
+        let mut filters_by_kind = BTreeMap::<_, Vec<_>>::new();
+        for (position, ResourceFilter { kind, .. }) in resource_filters.iter().enumerate() {
+            filters_by_kind
+                .entry(if kind.is_literal() { kind.as_str() } else { "*" }.into())
+                .or_default()
+                .push(position);
+        }
         Settings {
-            resource_filters: ResourceFilter::parse_all(text("resourceFilters")),
+            resource_filters,
+            filters_by_kind,
             excluded_usernames: NameList::parse(text("excludeUsernames")),
             excluded_groups: NameList::parse(text("excludeGroups")),
             excluded_roles: NameList::parse(text("excludeRoles")),
@@ -151,7 +162,8 @@ impl Settings {
 
     /// Whether `resourceFilters` covers a request. For a subresource, its kind must be the parent's.
     pub fn filters_out(&self, request: &ephor_policy::Request<'_>) -> bool {
-        self.resource_filters.iter().any(|filter| filter.matches(request))
+        let positions = [request.resource.kind, "*"].into_iter().filter_map(|kind| self.filters_by_kind.get(kind));
+        positions.flatten().filter_map(|position| self.resource_filters.get(*position)).any(|it| it.matches(request))
     }
 
     /// Whether `resourceFilters` keeps an object from being cleaned up.

@@ -22,6 +22,28 @@ fn a_rule_that_runs_out_of_steps_is_an_error_that_names_the_limit() {
 }
 
 #[test]
+fn every_interpreter_stops_at_a_lowered_limit_and_says_so() {
+    let denial =
+        |key: &str| format!("validate: {{deny: {{conditions: [{{key: '{key}', operator: Equals, value: b}}]}}}}");
+    let object = document(&pod("", &format!("text: '[&a 1, *a]', a: [{}]", "1, ".repeat(5000))));
+    for (stage, rule) in [
+        (Stage::Validate, denial("{{ length(request.object.spec.a[].to_string(@)) }}")),
+        (Stage::Validate, denial("{{ parse_yaml(request.object.spec.text) }}")),
+        (Stage::Validate, "validate: {cel: {expressions: [{expression: 'object.spec.a.all(x, x == 1)'}]}}".into()),
+        (Stage::Mutate, "mutate: {patchesJson6902: '[{op: add, path: /spec/a/0, value: 2}]'}".into()),
+    ] {
+        let (world, arena) = (World::new([enforced(&rule)]), Arena::new());
+        let request = Request::simulate(&arena, object.root(), "pods", Operation::Create, Origin::Admission);
+        for (steps, outcome) in [(u64::MAX, Outcome::Pass), (1000, Outcome::Error)] {
+            let mut answers = Answers::new(jiff::Timestamp::UNIX_EPOCH, 0);
+            answers.limit_steps(steps);
+            let response = evaluate(&world.policies.policies()[0], stage, &request, &answers, &arena).unwrap();
+            assert_eq!((response.results[0].outcome, answers.ran_out_of_steps()), (outcome, steps == 1000), "{rule}");
+        }
+    }
+}
+
+#[test]
 fn cel_that_reaches_a_limit_follows_the_failure_policy() {
     let endless = "object.spec.a.all(x, object.spec.a.all(y, object.spec.a.all(z, x == z)))";
     let object = pod("", &format!("a: [{}]", "a, ".repeat(200)));
