@@ -141,10 +141,13 @@ fn values_that_cannot_work_are_refused_with_the_reason() {
 }
 
 #[test]
-fn every_container_is_non_root_with_a_read_only_root() -> Result<()> {
+fn every_container_is_non_root_with_a_read_only_root_and_each_controller_has_its_own_account() -> Result<()> {
     let objects = render("policy", "{}")?;
     let pods: Vec<_> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
     assert_eq!(pods.len(), CONTROLLERS.len() + 1);
+    let controllers = objects.iter().filter(|object| object["kind"] == "Deployment");
+    let accounts = controllers.filter_map(|it| it.pointer(POD)?["serviceAccountName"].as_str());
+    assert_eq!(accounts.collect::<std::collections::HashSet<_>>().len(), CONTROLLERS.len());
     for container in pods.iter().flat_map(|pod| pod["containers"].as_array().unwrap()) {
         let context = &container["securityContext"];
         assert_eq!([&context["runAsNonRoot"], &context["readOnlyRootFilesystem"]], [&json!(true); 2], "{container}");

@@ -6,8 +6,6 @@ use serde_json::json;
 
 use super::*;
 
-const PAIR: &str = "kyverno-svc.kyverno.svc.kyverno-tls-pair";
-
 #[test]
 fn a_replica_is_ready_only_with_every_exception_and_outlasts_the_api_server() -> Result<()> {
     let cluster = Story::begin()?;

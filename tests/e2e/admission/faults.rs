@@ -60,8 +60,35 @@ fn after_a_crash_no_verdict_was_wrong_and_no_work_is_lost() -> Result<()> {
     })
 }
 
+#[test]
+fn a_rolling_update_of_a_single_replica_fails_no_request() -> Result<()> {
+    let cluster = Story::begin()?;
+    let (mut only, _background) = (cluster.admission(FLAGS)?, cluster.background(&[])?);
+    Load::during(&cluster, |load| {
+        load.unharmed_by("a rolling update", || std::mem::replace(&mut only, cluster.admission(FLAGS)?).stop())
+    })
+}
+
+/// The certificate is held back, so that the new CA is published well before it is used.
 fn rotate_ca(cluster: &Cluster, replicas: &Replicas<'_>) -> Result<()> {
-    cluster.in_namespace("kyverno").delete("Secret", CA)?.assert_accepted()?;
+    let own = cluster.in_namespace("kyverno");
+    let hand_certificate_to = |manager: &str| {
+        let labels = json!({"metadata": {"labels": {"cert.kyverno.io/managed-by": manager}}});
+        own.patch("Secret", PAIR, &labels.to_string())?.assert_accepted()
+    };
+    let bundle =
+        || cluster.get(WEBHOOKS, RESOURCE_WEBHOOKS).map(|it| it["webhooks"][0]["clientConfig"]["caBundle"].clone());
+    let first = bundle()?;
+    hand_certificate_to("another")?;
+    own.delete("Secret", CA)?.assert_accepted()?;
+    eventually("a new bundle", || {
+        ensure!(bundle()? != first);
+        Ok(())
+    })?;
+    // A changed configuration makes the API server connect again.
+    cluster.install(&policy("meanwhile", "true", json!({})))?;
+    cluster.dry_run(LABELLED)?.assert_accepted()?;
+    hand_certificate_to("kyverno")?;
     for replica in replicas {
         eventually("the new certificate", || {
             ensure!(replica.log()?.matches("serving a new certificate").count() == 2);

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 const WEBHOOKS: &str = "ValidatingWebhookConfiguration";
 const RESOURCE_WEBHOOKS: &str = "kyverno-resource-validating-webhook-cfg";
+const PAIR: &str = "kyverno-svc.kyverno.svc.kyverno-tls-pair";
 const EVENT: &str = "Event.events.k8s.io";
 const HAS_TEAM: &str = "object.metadata.?labels.team.hasValue()";
 const NEEDS_TEAM: &str = "name: team, validate: {failureAction: Enforce, allowExistingViolations: false, \
