@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use criterion::Criterion;
 use ephor_formats::yaml;
 use ephor_json::{Arena, Json};
-use ephor_lookup::Answers;
-use ephor_policy::{Options, Outcome, Policy, PolicySet, Request, Stage, evaluate};
+use ephor_lookup::{Answers, Lookup};
+use ephor_policy::{Options, Outcome, Policy, PolicySet, Request, Schemas, Stage, evaluate};
 
 const POLICIES: [(&str, Stage, &str); 4] = [
     ("classic validate", Stage::Validate, include_str!("../../examples/no-privileged/policy.yaml")),
@@ -24,7 +24,9 @@ fn main() -> Result<()> {
     pod.pointer_mut("/spec").and_then(|spec| spec.as_object_mut()?.remove("securityContext"));
     let (text, kept, mut scratch) = (ephor_bench::review(&pod).to_string(), Arena::new(), Arena::new());
     let review = Json::parse(&kept, &text)?.get("request").context("the review has no request")?;
-    let (request, answers) = (Request::from_review(&kept, review)?, Answers::new(jiff::Timestamp::UNIX_EPOCH, 0));
+    let (request, mut answers) = (Request::from_review(&kept, review)?, Answers::new(jiff::Timestamp::UNIX_EPOCH, 0));
+    let schema = Schemas::built_in().answer("v1", "Pod").context("there is no schema for Pods")?;
+    answers.insert(Lookup::Schema { api_version: "v1".into(), kind: "Pod".into() }, Ok(schema));
 
     criterion.bench_function("read a review", |bencher| {
         bencher.iter(|| {

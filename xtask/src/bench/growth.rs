@@ -15,6 +15,8 @@ const MOST_MEBIBYTES: f64 = 128.0;
 const PATHS: [&str; 4] =
     ["/validate/fail", "/mutate/fail", "/vpol/requests-and-limits/arguments", "/mpol/default-seccomp"];
 const TRIES: usize = 9;
+/// Without it this client stalls for 40 ms in sending the smaller review.
+const PADDING: usize = 256 << 10;
 
 pub(super) fn run(binaries: &Binaries) -> Result<()> {
     let cluster = Cluster::start_with(binaries)?;
@@ -31,7 +33,7 @@ pub(super) fn run(binaries: &Binaries) -> Result<()> {
     for (name, sizes) in [
         ("3 MiB", [pod(1, 1, (3 << 20) / 10), pod(1, 1, 3 << 20)]),
         ("1,000 containers", [pod(100, 1, 0), pod(1000, 1, 0)]),
-        ("100,000 arguments", [pod(1, 10_000, 0), pod(1, 100_000, 0)]),
+        ("100,000 arguments", [pod(1, 10_000, PADDING), pod(1, 100_000, PADDING)]),
     ] {
         let [tenth, whole] = sizes.map(|pod| time(&admission, &review(&pod).to_string()));
         let (tenth, whole) = (tenth?, whole?);
