@@ -1,4 +1,4 @@
-//! JSON text to values. Reading is the largest part of a review's cost, and this takes a third of the time of a serde
+//! JSON text to values. Reading is the largest part of a review's cost, and this takes about half the time of a serde
 //! visitor. The rare tokens, and the wording of errors, are left to `serde_json`.
 
 use crate::object::Member;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use ephor_e2e::{Audit, Binaries, Cluster, Controller, Write, eventually, example, text};
 use serde_json::Value;
 
-use super::{MEBIBYTE, install_example};
+use super::{MEBIBYTE, create_team, install_example};
 
 /// Both bounds are the background controller's.
 const MOST_WRITES_A_TARGET: f64 = 4.0;
@@ -46,13 +46,10 @@ fn measure(cluster: &Cluster, background: &Controller, namespaces: usize) -> Res
 }
 
 fn create_namespaces(cluster: &Cluster, count: usize) -> Result<()> {
-    let create = |number| {
-        let metadata = format!("{{name: team-{number}, labels: {{example.com/pull-secret: 'true'}}}}");
-        cluster.create(&format!("{{apiVersion: v1, kind: Namespace, metadata: {metadata}}}"))?.assert_accepted()
-    };
     std::thread::scope(|scope| {
-        let share =
-            |first| scope.spawn(move || (first..count).step_by(CREATORS).try_for_each(|it| create(it).map(drop)));
+        let share = |first| {
+            scope.spawn(move || (first..count).step_by(CREATORS).try_for_each(|it| create_team(cluster, it).map(drop)))
+        };
         let creators: Vec<_> = (0..CREATORS).map(share).collect();
         creators.into_iter().try_for_each(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })

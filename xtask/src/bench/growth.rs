@@ -13,7 +13,7 @@ use super::{MEBIBYTE, install_example};
 const MOST_RATIO: f64 = 20.0;
 const MOST_MEBIBYTES: f64 = 128.0;
 const PATHS: [&str; 4] =
-    ["/validate/fail", "/mutate/fail", "/vpol/requests-and-limits/arguments", "/mpol/default-seccomp"];
+    ["/validate/fail", "/mutate/fail", "/vpol/arguments/requests-and-limits", "/mpol/default-seccomp"];
 const TRIES: usize = 9;
 /// Without it this client stalls for 40 ms in sending the smaller review.
 const PADDING: usize = 256 << 10;

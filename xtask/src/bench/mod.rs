@@ -95,6 +95,14 @@ fn show(figure: &str, value: f64) {
     println!("{figure:<52}{value:>10.*}", if value < 100.0 { 3 } else { 0 });
 }
 
+/// A namespace that `examples/secret-sync` copies its Secret into. Returns its name.
+fn create_team(cluster: &Cluster, number: usize) -> Result<String> {
+    let name = format!("team-{number}");
+    let metadata = format!("{{name: {name}, labels: {{example.com/pull-secret: 'true'}}}}");
+    cluster.create(&format!("{{apiVersion: v1, kind: Namespace, metadata: {metadata}}}"))?.assert_accepted()?;
+    Ok(name)
+}
+
 /// Returns the policy's text. A role that it needs counts a moment after it is applied.
 fn install_example(cluster: &Cluster, name: &str) -> Result<String> {
     let policy = example(&format!("{name}/policy.yaml"))?;

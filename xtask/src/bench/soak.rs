@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use ephor_e2e::{Binaries, CONTROLLERS, Cluster, Controller, eventually, example, text};
 
-use super::{MEBIBYTE, install_example};
+use super::{MEBIBYTE, create_team, install_example};
 
 const ROUND: Duration = Duration::from_secs(6);
 const PODS_A_ROUND: usize = 10;
@@ -63,10 +63,7 @@ fn soak(cluster: &Cluster, controllers: &[Controller; 4], length: Duration) -> R
 
 /// A namespace fills and an old one goes, the source of a copy changes, and an audit policy is replaced.
 fn churn(cluster: &Cluster, round: usize, privileged: &str) -> Result<()> {
-    let name = format!("team-{round}");
-    let metadata = format!("{{name: {name}, labels: {{example.com/pull-secret: 'true'}}}}");
-    cluster.create(&format!("{{apiVersion: v1, kind: Namespace, metadata: {metadata}}}"))?.assert_accepted()?;
-    let team = cluster.in_namespace(&name);
+    let team = cluster.in_namespace(&create_team(cluster, round)?);
     eventually("the default ServiceAccount", || team.get("ServiceAccount", "default"))?;
     for number in 0..PODS_A_ROUND {
         let labels = if number % 2 == 0 { "{team: a}" } else { "{cleanup.kyverno.io/ttl: 10s}" };

@@ -118,12 +118,12 @@ impl Family {
 
     #[cold]
     fn record_first(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
-        let overflow = Labels::new(&[OVERFLOW; MOST_LABELS]);
-        let labels = if self.series.len() < MOST_SERIES { labels } else { &overflow };
+        static OTHERS: LazyLock<Labels<'static>> = LazyLock::new(|| Labels::new(&[OVERFLOW; MOST_LABELS]));
+        let labels = if self.series.len() < MOST_SERIES { labels } else { &OTHERS };
         let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
         let spelled = self.shape.exposed(labels.values).flat_map(|value| shortened(value).bytes().chain([END]));
-        let new = Series { labels: spelled.collect(), sum: 0.0, buckets: vec![0; buckets].into() };
-        update(self.series.entry(self.key(labels)).or_insert(new), &self.shape.bounds);
+        let new = || Series { labels: spelled.collect(), sum: 0.0, buckets: vec![0; buckets].into() };
+        update(self.series.entry(self.key(labels)).or_insert_with(new), &self.shape.bounds);
     }
 
     fn key(&self, labels: &Labels<'_>) -> u64 {
