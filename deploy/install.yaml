@@ -1549,7 +1549,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: KYVERNO_POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
-            - {name: GLIBC_TUNABLES, value: "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=262144"}
+            - {name: GLIBC_TUNABLES, value: "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=262144:glibc.malloc.tcache_count=24"}
             - {name: INIT_CONFIG, value: "kyverno"}
             - {name: KYVERNO_DEPLOYMENT, value: "kyverno-admission-controller"}
             - {name: KYVERNO_SERVICEACCOUNT_NAME, value: "kyverno-admission-controller"}

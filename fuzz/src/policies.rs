@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use ephor_formats::workload::AUTOGEN_ANNOTATION;
 use ephor_formats::yaml;
-use ephor_json::{Arena, Document, Json};
+use ephor_json::{Arena, Deferred, Document, Json};
 use ephor_policy::{Exception, Operation, Options, Origin, Policy, PolicySet, Request, Stage, diff, evaluate};
 use serde_json::json;
 
@@ -41,8 +41,8 @@ pub(crate) fn manifests(input: &str) -> bool {
 pub(crate) fn review(input: &str) -> bool {
     static POLICIES: LazyLock<PolicySet> =
         LazyLock::new(|| compile(&yaml::documents(&seeds!("policies.txt").replace("===", "---")).unwrap_or_default()));
-    let arena = Arena::new();
-    let review = Json::parse(&arena, input).ok();
+    let (arena, mut deferred) = (Arena::new(), Deferred::default());
+    let review = Json::parse_deferring(&arena, input, &mut deferred).ok();
     if let Ok(other) = Json::read(&arena, &mut serde_json::Deserializer::from_str(input)) {
         assert!(review.is_none_or(|review| review == other), "serde_json reads it as {other}");
     }

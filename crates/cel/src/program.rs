@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{BitOr, BitOrAssign};
 
+use compact_str::CompactString;
 use ephor_formats::Time;
 use ephor_formats::re2::Regex;
 
@@ -105,7 +106,8 @@ pub(crate) enum Op {
     Variable(usize),
     /// A name bound by a macro, counted from the innermost.
     Local(usize),
-    Select(Box<Node>, Box<str>, Access),
+    /// An operand, and a whole chain of selections from it.
+    Select(Box<Node>, Box<[Field]>),
     Index(Box<[Node; 2]>, Access),
     Equal(Box<[Node; 2]>),
     NotEqual(Box<[Node; 2]>),
@@ -146,6 +148,11 @@ pub(crate) enum Receiver {
     Json,
     Yaml,
     Generator,
+}
+
+pub(crate) struct Field {
+    pub(crate) name: CompactString,
+    pub(crate) access: Access,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -208,7 +215,7 @@ pub(crate) enum Constant {
     Int(i64),
     Uint(u64),
     Double(f64),
-    Str(Box<str>),
+    Str(CompactString),
     Bytes(Box<[u8]>),
     Duration(i64),
     Timestamp(Time),

@@ -86,7 +86,7 @@ impl State {
     }
 }
 
-impl tower_service::Service<Request<Body>> for Server {
+impl tower::Service<Request<Body>> for Server {
     type Response = Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;

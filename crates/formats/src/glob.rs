@@ -1,9 +1,11 @@
 //! Wildcards: `*` is any run of characters and `?` is exactly one. There are no escapes or classes.
 
+use compact_str::CompactString;
+
 /// A pattern that is matched many times.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Glob {
-    pattern: Box<str>,
+    pattern: CompactString,
     shape: Shape,
 }
 

@@ -81,15 +81,16 @@ impl<'a> Env<'a> {
     /// Gives this run random values of its own. Without a salt, such as the policy's and rule's names, all runs of one
     /// request draw the same ones.
     #[must_use]
-    pub fn with_salt(self, salt: impl Hash) -> Self {
-        self.draw(salt);
+    pub fn with_salt(self, salt: u64) -> Self {
+        // Most runs draw nothing, so the proper mixing is left to those that do.
+        self.seed.update(|seed| (seed ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         self
     }
 
     /// The next seed.
-    pub(crate) fn draw(&self, salt: impl Hash) -> u64 {
+    pub(crate) fn draw(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.seed.get(), self.answers.seed(), salt).hash(&mut hasher);
+        (self.seed.get(), self.answers.seed()).hash(&mut hasher);
         self.seed.set(hasher.finish());
         self.seed.get()
     }

@@ -179,7 +179,9 @@ impl<'a> Interpreter<'_, 'a> {
     }
 
     fn select(&self, items: &[Node<'a>], current: Current<'a>) -> Outcome<'a> {
-        self.grown.set(true);
+        if !matches!(current, Some(Json::Object(_))) || !are_distinct_fields(items) {
+            self.grown.set(true);
+        }
         self.env.produce(items.len() * size_of::<Json>())?;
         let values = self.env.arena.alloc_slice_fill_copy(items.len(), Json::Null);
         for (value, item) in values.iter_mut().zip(items) {
@@ -189,6 +191,7 @@ impl<'a> Interpreter<'_, 'a> {
     }
 
     fn select_members(&self, keys: &[&'a str], values: &[Node<'a>], current: Current<'a>) -> Outcome<'a> {
+        self.grown.set(true);
         let values = self.select(values, current)?.as_array().unwrap_or_default();
         Ok(self.env.object(keys.iter().copied().zip(values.iter().copied()))?)
     }
@@ -196,6 +199,15 @@ impl<'a> Interpreter<'_, 'a> {
 
 fn is_current(node: &Node) -> bool {
     matches!(node.kind, Kind::Current | Kind::Identity)
+}
+
+/// A list of them is a part of their object, as in `spec.[containers, initContainers]`.
+fn are_distinct_fields(items: &[Node]) -> bool {
+    let is_new = |(index, item): (usize, &Node)| {
+        let Kind::Field(name) = item.kind else { return false };
+        !items.iter().take(index).any(|earlier| matches!(earlier.kind, Kind::Field(other) if other == name))
+    };
+    items.len() <= 8 && items.iter().enumerate().all(is_new)
 }
 
 fn item<'a>(items: &[Json<'a>], index: i64) -> Option<Json<'a>> {

@@ -21,11 +21,19 @@ pub struct Document(Cell);
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self, serde_json::Error> {
-        // The tree of a Kubernetes object takes up to twice the room of its text.
+        Self::parse_and(text, |_, value| value)
+    }
+
+    /// Holds what `change` makes of the parsed text.
+    pub fn parse_and(
+        text: &str,
+        change: impl for<'a> FnOnce(&'a Arena, Json<'a>) -> Json<'a>,
+    ) -> Result<Self, serde_json::Error> {
+        // The tree of a Kubernetes object takes about twice the room of its text.
         let arena = MutBorrow::new(Arena::with_capacity(text.len().min(1 << 20) * 3));
         Cell::try_new(arena, |arena| {
             let arena = &*arena.borrow_mut();
-            Json::parse(arena, arena.alloc_str(text))
+            Ok(change(arena, Json::parse(arena, arena.alloc_str(text))?))
         })
         .map(Document)
     }

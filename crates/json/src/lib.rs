@@ -12,6 +12,7 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod deferred;
 mod document;
 mod object;
 mod parse;
@@ -20,6 +21,7 @@ mod value;
 mod write;
 
 pub use bumpalo::Bump as Arena;
+pub use deferred::Deferred;
 pub use document::Document;
 pub use object::Object;
 pub use read::MAX_DEPTH;

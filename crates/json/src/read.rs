@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::object::Member;
-use crate::{Arena, Json, Object};
+use crate::{Arena, Deferred, Json, Object};
 
 /// The deepest nesting that is read. Code that walks a value recursively relies on it.
 pub const MAX_DEPTH: usize = 256;
@@ -13,7 +13,18 @@ pub const MAX_DEPTH: usize = 256;
 impl<'a> Json<'a> {
     /// Parses JSON text. Strings without escapes are borrowed from it.
     pub fn parse(arena: &'a Arena, text: &'a str) -> Result<Self, serde_json::Error> {
-        crate::parse::value(arena, text).map_or_else(|| Self::parse_with_serde(arena, text), Ok)
+        crate::parse::value(arena, text, &[]).map_or_else(|| Self::parse_with_serde(arena, text), Ok)
+    }
+
+    /// Gives what [`Json::parse`] gives, but sooner: the field sets of `managedFields` are checked now, and built when
+    /// they are first read.
+    pub fn parse_deferring(
+        arena: &'a Arena,
+        text: &'a str,
+        deferred: &'a mut Deferred,
+    ) -> Result<Self, serde_json::Error> {
+        *deferred = Deferred::default();
+        crate::parse::value(arena, text, &deferred.0).map_or_else(|| Self::parse_with_serde(arena, text), Ok)
     }
 
     /// Reads a value from a serde source, such as YAML or a `&serde_json::Value`, and copies its strings.

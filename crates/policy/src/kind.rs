@@ -108,6 +108,7 @@ impl PolicyKind {
         self.facts().report_source
     }
 
+    #[inline]
     const fn facts(self) -> Facts {
         const fn classic(name: &'static str, plural: &'static str, stored_version: &'static str) -> Facts {
             Facts { name, plural, group: CLASSIC_GROUP, stored_version, namespaced: false, report_source: "kyverno" }

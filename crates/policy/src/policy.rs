@@ -2,6 +2,7 @@
 
 use ephor_api::classic::RuleCount;
 use ephor_json::Json;
+use smallvec::SmallVec;
 
 use crate::annotations::{self, Mode};
 use crate::matcher::Sieve;
@@ -31,7 +32,7 @@ pub struct Policy {
     pub(crate) background: bool,
     pub(crate) rules: Vec<Rule>,
     /// One for each rule, side by side so that passing over a rule does not load it.
-    pub(crate) sieves: Box<[(Stage, Sieve)]>,
+    pub(crate) sieves: SmallVec<[(Stage, Sieve); 3]>,
     /// `applyRules: One`.
     pub(crate) applies_one_rule: bool,
     pub(crate) rule_count: Option<RuleCount>,
@@ -148,7 +149,7 @@ impl Policy {
             admission: true,
             background: true,
             rules: Vec::new(),
-            sieves: Box::default(),
+            sieves: SmallVec::new(),
             applies_one_rule: false,
             rule_count: None,
             webhooks: Vec::new(),

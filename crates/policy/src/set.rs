@@ -1,7 +1,8 @@
 //! The immutable snapshot that requests read: policies bound to their exceptions, indexed by what they match.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::cel::Exemption;
 use crate::matcher::IndexKey;

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ephor_json::Document;
+use ephor_runtime::client::watching_metadata;
 use ephor_runtime::discovery::Resource;
 use ephor_runtime::metrics::Metric;
 use ephor_runtime::watch::{Change, Source};
@@ -221,19 +222,32 @@ pub(crate) async fn reports(
     listed: oneshot::Sender<()>,
 ) {
     let source = controller.flags.report_api().source(namespaced).labelled(store::MANAGED).in_pages_of(100);
-    let (mut changes, mut listed) = (source.watch(controller.process.client()), Some(listed));
+    // Nearly every change is the echo of our own write, and its version says so.
+    let mut changes = source.watch(&watching_metadata(controller.process.client()));
+    let (mut listed, mut listing) = (Some(listed), true);
     while let Some(change) = changes.next().await {
         match change {
-            Change::Listing => inboxes.announce(Notice::ListBegins(Listed::Reports { namespaced })).await,
+            Change::Listing => {
+                listing = true;
+                inboxes.announce(Notice::ListBegins(Listed::Reports { namespaced })).await;
+            }
             Change::Applied(report) => {
                 let inbox = inboxes.of(report.root().text_at(&["metadata", "name"]));
-                inbox.send(Work::Report { report, first_list: listed.is_some() }).await;
+                let first_list = listed.is_some();
+                inbox
+                    .send(if listing {
+                        Work::Report { report, first_list }
+                    } else {
+                        Work::ReportChanged { metadata: report }
+                    })
+                    .await;
             }
             Change::Deleted(report) => {
                 inboxes.of(report.root().text_at(&["metadata", "name"])).send(Work::ReportGone { report }).await;
             }
             Change::Listed => {
                 inboxes.announce(Notice::ListEnds(Listed::Reports { namespaced })).await;
+                listing = false;
                 listed.take().map(|listed| listed.send(()));
             }
             Change::Failed { .. } => {}

@@ -1,11 +1,12 @@
 //! What a report should hold: plain functions of results.
 
-use std::hash::{Hash, Hasher};
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
 use ephor_api::report::PolicyResult;
 use ephor_policy::PolicyKind;
 use ephor_runtime::ephemeral::is_retraction;
-use xxhash_rust::xxh3::Xxh3Default;
+use foldhash::quality::RandomState;
 
 /// Equal for the same results in any order and at any time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,11 +18,11 @@ impl Digest {
     pub(crate) const DAMAGED: Digest = Digest(1);
 
     pub(crate) fn of<'a>(results: impl IntoIterator<Item = &'a PolicyResult>) -> Self {
+        // No digest leaves the process.
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
         let one = |result: &PolicyResult| {
-            let mut hasher = Xxh3Default::new();
             let PolicyResult { message, category, severity, scored, properties, .. } = result;
-            (key(result), result.result, message, category, severity, scored, properties).hash(&mut hasher);
-            hasher.finish()
+            HASHER.hash_one((key(result), result.result, message, category, severity, scored, properties))
         };
         Digest(results.into_iter().map(one).fold(0, u64::wrapping_add))
     }

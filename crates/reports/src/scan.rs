@@ -75,15 +75,17 @@ impl<'p> Scan<'p> {
         request: &Request<'_>,
         inquiry: &mut Inquiry,
     ) {
-        let mut responses = Vec::new();
-        for active in plan.policies.candidates(request).into_iter().filter(|active| wanted(active.policy())) {
-            let stages = [Stage::Mutate, Stage::VerifyImages, Stage::Validate];
-            for stage in stages.into_iter().filter(|stage| active.policy().has_stage(*stage)) {
-                let response = inquiry.evaluate(active, stage, request).await;
-                responses.extend((!response.results.is_empty()).then_some((stage, response)));
-            }
+        let mut candidates = plan.policies.candidates(request);
+        candidates.retain(|active| wanted(active.policy()));
+        let mut responses = Vec::with_capacity(candidates.len());
+        for stage in [Stage::Mutate, Stage::VerifyImages, Stage::Validate] {
+            let policies: Vec<_> = candidates.iter().copied().filter(|it| it.policy().has_stage(stage)).collect();
+            let all = inquiry.evaluate_each(&policies, stage, request).await;
+            responses.extend(all.into_iter().filter(|it| !it.results.is_empty()).map(|response| (stage, response)));
         }
         ephor_policy::pool_verifications(responses.iter_mut().flat_map(|(_, response)| &mut response.results));
+        self.results.reserve(responses.iter().map(|(_, response)| response.results.len()).sum());
+        self.responses.reserve(responses.len());
         for (stage, response) in responses {
             let entry = |result| controller.flags.reporting.entry(request, stage, response.policy, result);
             self.results.extend(response.results.iter().filter_map(entry));

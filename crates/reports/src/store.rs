@@ -1,8 +1,9 @@
 //! Reads and writes reports, in the shape that Kyverno gives them.
 
 use ephor_api::report::{PolicyReport, PolicyResult, Summary};
+use ephor_runtime::client::METADATA_ONLY;
 use ephor_runtime::watch::Source;
-use http::HeaderValue;
+
 use http::header::ACCEPT;
 use kube::Client;
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
@@ -12,8 +13,7 @@ use serde_json::json;
 use crate::work::Subject;
 
 pub(crate) const MANAGED: &str = "app.kubernetes.io/managed-by=kyverno";
-/// Spares the API server writing the whole report back, and us reading it.
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const USUAL_RESULT_SIZE: usize = 360;
 
 /// The API group that reports are kept in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl Store<'_> {
             None => requests.create(&options, body),
         };
         let mut request = request.map_err(kube::Error::BuildRequest)?;
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        request.headers_mut().insert(ACCEPT, METADATA_ONLY);
         request.extensions_mut().insert(if stored.is_some() { "replace" } else { "create" });
         let written: Written = self.client.request(request).await?;
         Ok(written.metadata.resource_version)
@@ -134,6 +134,8 @@ impl Store<'_> {
         }
         let [group, version, kind, _] = self.api.names(!namespace.is_empty());
         let api_version = &format!("{group}/{version}");
-        serde_json::to_vec(&Body { api_version, kind, metadata, scope, summary: Summary::of(results), results })
+        let mut text = Vec::with_capacity(USUAL_RESULT_SIZE * (results.len() + 2));
+        let body = Body { api_version, kind, metadata, scope, summary: Summary::of(results), results };
+        serde_json::to_writer(&mut text, &body).map(|()| text)
     }
 }

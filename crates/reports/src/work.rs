@@ -33,6 +33,10 @@ pub(crate) enum Work {
         report: Document,
         first_list: bool,
     },
+    /// A report has been written, by us or by somebody else.
+    ReportChanged {
+        metadata: Document,
+    },
     ReportGone {
         report: Document,
     },

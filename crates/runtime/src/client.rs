@@ -2,18 +2,23 @@
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll};
+
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use http::{Request, Response};
+use http::header::ACCEPT;
+use http::{HeaderValue, Request};
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::sync::Mutex;
+use tower::service_fn;
 
 use crate::metrics::Metric;
 use crate::throttle::Throttle;
+
+/// As `Accept`, this spares the API server writing a whole object, and us reading it.
+pub const METADATA_ONLY: HeaderValue =
+    HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
 
 static QUERIES: LazyLock<Metric> = LazyLock::new(|| {
     let labels = &["operation", "client_type", "resource_kind", "resource_namespace"];
@@ -44,35 +49,35 @@ pub fn is_namespace_leaving(status: &kube::core::Status) -> bool {
 
 /// A client on the same connections, with a rate limit of its own.
 pub(crate) fn throttled(client: &Client, throttle: Throttle) -> Client {
-    let service = Throttled { client: client.clone(), throttle: Arc::new(Mutex::new(throttle)) };
-    Client::new(service, client.default_namespace())
-}
-
-struct Throttled {
-    client: Client,
-    /// The lock is fair, so callers pass in the order in which they came.
-    throttle: Arc<Mutex<Throttle>>,
-}
-
-impl tower_service::Service<Request<Body>> for Throttled {
-    type Response = Response<Body>;
-    type Error = kube::Error;
-    type Future = BoxFuture<'static, kube::Result<Response<Body>>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<kube::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (client, throttle) = (self.client.clone(), Arc::clone(&self.throttle));
-        Box::pin(async move {
+    // The lock is fair, so callers pass in the order in which they came.
+    let (inner, throttle) = (client.clone(), Arc::new(Mutex::new(throttle)));
+    let send = move |request: Request<Body>| {
+        let (inner, throttle) = (inner.clone(), Arc::clone(&throttle));
+        async move {
             throttle.lock().await.pass().await;
             let (resource, namespace) = subject(request.uri().path());
-            let operation = request.extensions().get::<&str>().copied().unwrap_or("get");
-            QUERIES.add(&[operation, "dynamic", resource, namespace], 1.0);
-            client.send(request).await
-        })
-    }
+            QUERIES.add(&[operation(&request), "dynamic", resource, namespace], 1.0);
+            inner.send(request).await
+        }
+    };
+    Client::new(service_fn(send), client.default_namespace())
+}
+
+/// A client whose lists bring whole objects, and whose watches bring only their metadata.
+pub fn watching_metadata(client: &Client) -> Client {
+    let inner = client.clone();
+    let send = move |mut request: Request<Body>| {
+        if operation(&request) == "watch" {
+            request.headers_mut().insert(ACCEPT, METADATA_ONLY);
+        }
+        let inner = inner.clone();
+        async move { inner.send(request).await }
+    };
+    Client::new(service_fn(send), client.default_namespace())
+}
+
+fn operation(request: &Request<Body>) -> &'static str {
+    request.extensions().get::<&str>().copied().unwrap_or("get")
 }
 
 /// The resource and the namespace that a path names.

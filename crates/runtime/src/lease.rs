@@ -25,8 +25,10 @@ struct Candidate<'a> {
     name: &'a str,
     holder: &'a str,
     period: Duration,
-    /// The Lease as last read or written, and when it was first seen so.
+    /// The Lease as last read, and when it was first seen so.
     seen: Option<(Lease, Instant)>,
+    /// What the last claim wrote, if it succeeded.
+    written: Option<Lease>,
 }
 
 /// One replica's part in choosing a leader.
@@ -42,7 +44,7 @@ impl Election<'_> {
     /// Runs `work` whenever this replica holds the Lease, and releases the Lease once `stopping` has ended.
     pub async fn lead<F: Future<Output = Infallible>>(self, stopping: impl Future, mut work: impl FnMut() -> F) {
         let Election { leases, name, holder, period } = self;
-        let mut candidate = Candidate { leases, name, holder, period, seen: None };
+        let mut candidate = Candidate { leases, name, holder, period, seen: None, written: None };
         let terms = async {
             loop {
                 LEADER.set(&[name], 0.0);
@@ -92,7 +94,16 @@ impl Candidate<'_> {
 
     /// Takes or renews the Lease. The resource version makes sure that only one of several writers wins.
     async fn claim(&mut self) -> kube::Result<bool> {
-        let current = self.leases.get_opt(self.name).await?;
+        // A renewal needs no read, unless somebody has changed the Lease since the last one.
+        if let Some(own) = self.written.take()
+            && self.claim_from(Some(own)).await?
+        {
+            return Ok(true);
+        }
+        self.claim_from(self.leases.get_opt(self.name).await?).await
+    }
+
+    async fn claim_from(&mut self, current: Option<Lease>) -> kube::Result<bool> {
         let since = match (&self.seen, &current) {
             (Some((seen, since)), Some(current)) if seen.spec == current.spec => *since,
             _ => Instant::now(),
@@ -109,8 +120,11 @@ impl Candidate<'_> {
             false => self.leases.create(&PostParams::default(), &lease).await,
         };
         match written {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
-            written => written.map(|_| true),
+            Err(kube::Error::Api(status)) if status.code == 409 || exists && status.is_not_found() => Ok(false),
+            written => {
+                self.written = Some(written?);
+                Ok(true)
+            }
         }
     }
 

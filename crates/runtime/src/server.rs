@@ -39,8 +39,8 @@ const LARGEST_BODY: usize = 8 << 20;
 const LARGE_BODY: usize = 64 << 10;
 const LARGE_BODY_MEMORY: usize = 32 << 20;
 const MOST_CONNECTIONS: usize = 2048;
-/// Each connection keeps its buffer, so this is the least that hyper takes.
-const CONNECTION_BUFFER: usize = 8 << 10;
+/// Each connection keeps its buffer. The review of a Pod fits, and so needs no copy.
+const CONNECTION_BUFFER: usize = 16 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);

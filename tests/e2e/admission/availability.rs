@@ -101,6 +101,8 @@ fn another_replica_leads_when_the_leader_dies_or_leaves() -> Result<()> {
         ensure!(second.log()?.contains("lost the Lease") && holder()? == second.name);
         Ok(())
     })?;
+    own.delete("Lease", "kyverno")?.assert_accepted()?;
+    assert_eq!(eventually("a new Lease", holder)?, second.name);
     cluster.install(&policy("later", "true", json!({})))?;
     second.stop()?;
     assert_eq!(holder()?, "");

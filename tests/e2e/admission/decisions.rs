@@ -12,6 +12,17 @@ use super::*;
 const ENDLESS: &str = "lists.range(100000).all(a, lists.range(100000).all(b, a + b >= 0))";
 
 #[test]
+fn a_policy_can_read_which_fields_a_manager_owns() -> Result<()> {
+    let cluster = Story::begin()?;
+    let _admission = cluster.admission(&[])?;
+    let owns_team =
+        "object.metadata.?managedFields.orValue([]).exists(it, 'f:team' in it.fieldsV1['f:metadata']['f:labels'])";
+    cluster.install(&policy("owned", owns_team, json!({})))?;
+    eventually("the policy", || cluster.dry_run(&LABELLED.replace("team", "other"))?.assert_denied_by("owned"))?;
+    cluster.dry_run(LABELLED)?.assert_accepted().map(drop)
+}
+
+#[test]
 fn a_rule_that_cannot_be_evaluated_follows_its_failure_policy_and_hides_no_other() -> Result<()> {
     let cluster = Story::begin()?;
     let cases = [

@@ -13,7 +13,7 @@ mod verdict;
 use std::sync::Arc;
 
 use ephor_formats::api::api_version;
-use ephor_json::{Arena, Json};
+use ephor_json::{Arena, Deferred, Json};
 use ephor_policy::{Request, Stage};
 use ephor_runtime::discovery::Discovery;
 use ephor_runtime::events::{Events, Fate};
@@ -81,10 +81,10 @@ impl Reviewer {
     }
 
     async fn answer(&self, endpoint: Endpoint<'_>, call: &Call<'_>) -> Reply {
-        let arena = Arena::with_capacity(call.body.len().min(HEAVY_BODY) * 2);
+        let (arena, mut deferred) = (Arena::with_capacity(call.body.len().min(HEAVY_BODY) * 2), Deferred::default());
         let parsed = match call.body.len() {
-            ..HEAVY_BODY => read(&arena, &call.body),
-            _ => block_in_place(|| read(&arena, &call.body)),
+            ..HEAVY_BODY => read(&arena, &call.body, &mut deferred),
+            _ => block_in_place(|| read(&arena, &call.body, &mut deferred)),
         };
         let request = match parsed {
             Ok(request) => request,
@@ -208,9 +208,9 @@ impl Handler for Reviewer {
     }
 }
 
-fn read<'a>(arena: &'a Arena, body: &'a [u8]) -> Result<Request<'a>, String> {
-    let text = str::from_utf8(body).map_err(|error| error.to_string())?;
-    let review = Json::parse(arena, text).map_err(|error| error.to_string())?;
+fn read<'a>(arena: &'a Arena, body: &'a [u8], deferred: &'a mut Deferred) -> Result<Request<'a>, String> {
+    let text = simdutf8::compat::from_utf8(body).map_err(|error| error.to_string())?;
+    let review = Json::parse_deferring(arena, text, deferred).map_err(|error| error.to_string())?;
     let request =
         review.get("request").filter(|request| request.as_object().is_some()).ok_or("request must be an object")?;
     Request::from_review(arena, request).map_err(|error| error.to_string())
@@ -244,7 +244,7 @@ mod tests {
             ),
             (deep.as_bytes(), "nesting exceeds the limit"),
         ] {
-            let error = read(&Arena::new(), body).map(drop).unwrap_err();
+            let error = read(&Arena::new(), body, &mut Deferred::default()).map(drop).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
     }

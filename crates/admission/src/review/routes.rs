@@ -5,13 +5,14 @@
 //! exist, and waits until it holds them. So a policy is passed over only if it has been deleted.
 //! The paths that classic policies share name none, so there a replica that is behind runs the ones that it knows.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ephor_policy::{FailurePolicy, Phase, Policy, PolicyKind, PolicySet, Webhook};
 use ephor_runtime::policies::{Policies, source};
 use ephor_runtime::{Causes, Process};
+use foldhash::{HashMap, HashSet};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 

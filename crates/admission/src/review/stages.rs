@@ -17,11 +17,9 @@ pub(super) async fn validate<'p>(
     request: &Request<'_>,
     classic: bool,
 ) -> Judgement<'p> {
-    let (mut verdict, mut responses) = (Verdict::default(), Vec::with_capacity(policies.len()));
-    for active in policies {
-        let response = inquiry.evaluate(active, Stage::Validate, request).await;
-        responses.extend(Some(response).filter(|response| !response.results.is_empty()));
-    }
+    let (mut verdict, mut responses) =
+        (Verdict::default(), inquiry.evaluate_each(policies, Stage::Validate, request).await);
+    responses.retain(|response| !response.results.is_empty());
     pool_verifications(responses.iter_mut().flat_map(|response| &mut response.results));
     decide(&mut verdict, request, &mut responses, classic);
     (verdict, responses)

@@ -15,7 +15,7 @@ pub(super) fn scalar(expr: &Expr, literal: &Literal) -> Built {
         Literal::Int(value) => (Constant::Int(value), Type::Int),
         Literal::Uint(value) => (Constant::Uint(value), Type::Uint),
         Literal::Double(value) => (Constant::Double(value), Type::Double),
-        Literal::Str(text) => (Constant::Str(text), Type::String),
+        Literal::Str(text) => (Constant::Str(text.into()), Type::String),
         Literal::Bytes(bytes) => (Constant::Bytes(bytes), Type::Bytes),
     };
     typed(expr, Op::Constant(constant), ty)

@@ -5,6 +5,7 @@ use super::{Built, Checker, Typed, typed};
 use crate::dialect::Feature;
 use crate::library::MCP_METHODS;
 use crate::program::{Access, Constant, Input, Op, Receiver};
+use crate::program::{Field, Node};
 use crate::syntax::Expr;
 use crate::types::Type;
 use crate::{Dialect, ImageName};
@@ -184,6 +185,13 @@ impl<'e> Checker<'e> {
             _ if optional => Type::optional(ty),
             _ => ty,
         };
-        typed(expr, Op::Select(Box::new(operand.node), field.into(), access), ty)
+        let field = Field { name: field.into(), access };
+        let op = match operand.node {
+            Node { op: Op::Select(start, chain), .. } if chain.iter().all(|link| link.access != Access::Test) => {
+                Op::Select(start, chain.into_iter().chain([field]).collect())
+            }
+            node => Op::Select(Box::new(node), Box::new([field])),
+        };
+        typed(expr, op, ty)
     }
 }

@@ -1,35 +1,57 @@
 //! Field selection and indexing. Once a step has been optional, all later ones are.
 
+use ephor_json::{Json, Object};
+
 use super::fault::Cause;
 use super::nodes::Scope;
 use super::{Fallible, Machine, Outcome, fail};
-use crate::program::{Access, Node};
+use crate::program::{Access, Field, Node};
 use crate::value::{Map, Value};
 
+/// What a chain of selections gives. An optional is not yet in the arena, since most are unwrapped at once.
+pub(super) enum Selected<'a> {
+    Plain(Json<'a>),
+    Optional(Option<Json<'a>>),
+}
+
+/// The short cut through JSON objects. `None` leaves all else, errors included, to [`Machine::qualify`].
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn follow<'a>(operand: Value<'a>, chain: &[Field]) -> Option<Selected<'a>> {
+    let Value::Map(Map::Json(members)) = operand else { return None };
+    let (mut found, mut optional) = (Some(Json::Object(Object::from_sorted(members))), false);
+    for Field { name, access } in chain {
+        found = match found {
+            Some(Json::Object(object)) => object.get(name),
+            None if optional => None,
+            _ => return None,
+        };
+        match access {
+            Access::Test => return Some(Selected::Plain(Json::Bool(found.is_some()))),
+            Access::Optional => optional = true,
+            Access::Required => {}
+        }
+    }
+    if optional { Some(Selected::Optional(found)) } else { found.map(Selected::Plain) }
+}
+
 impl<'a> Machine<'a> {
-    #[inline]
-    pub(super) fn select(
-        &self,
-        operand: &'a Node,
-        field: &'a str,
-        access: Access,
-        scope: Scope<'_, 'a>,
-    ) -> Outcome<'a> {
-        // All but the last arm are short cuts.
-        match (self.eval(operand, scope)?, access) {
-            (Value::Optional(None), Access::Required | Access::Optional) => Ok(Value::Optional(None)),
-            (Value::Map(Map::Json(object)), Access::Optional)
-            | (Value::Optional(Some(&Value::Map(Map::Json(object)))), Access::Required | Access::Optional) => {
-                self.optional(object.get(field).map(Value::from))
-            }
-            (Value::Map(Map::Json(object)), Access::Required) => match object.get(field) {
-                Some(member) => Ok(member.into()),
-                None => Err(self.raise(Cause::NoSuchKey(Value::Str(field)))),
-            },
-            (other, _) => self.qualify(other, Value::Str(field), access),
+    #[inline(never)]
+    pub(super) fn select(&self, operand: &'a Node, chain: &'a [Field], scope: Scope<'_, 'a>) -> Outcome<'a> {
+        self.step(chain.len().saturating_sub(1))?;
+        let operand = self.operand(operand, scope)?;
+        match follow(operand, chain) {
+            Some(Selected::Plain(found)) => Ok(found.into()),
+            Some(Selected::Optional(found)) => self.optional(found.map(Value::from)),
+            None => self.select_from(operand, chain),
         }
     }
 
+    #[inline(never)]
+    pub(super) fn select_from(&self, operand: Value<'a>, chain: &'a [Field]) -> Outcome<'a> {
+        chain.iter().try_fold(operand, |value, field| self.qualify(value, Value::Str(&field.name), field.access))
+    }
+
+    #[inline(never)]
     pub(super) fn index(&self, [operand, key]: &'a [Node; 2], access: Access, scope: Scope<'_, 'a>) -> Outcome<'a> {
         let (operand, key) = (self.eval(operand, scope)?, self.eval(key, scope)?);
         self.read(key.byte_length())?;

@@ -1,13 +1,13 @@
 //! Tells a trace why an expression has its value. It evaluates the parts again, so an untraced run pays nothing for it.
 
-use ephor_json::Json;
+use ephor_json::{Json, Object};
 use ephor_lookup::trace::{Reading, Seen, Tracer, join};
 
 use super::loops::round;
 use super::nodes::{Local, Scope};
 use super::{Machine, Outcome};
 use crate::Program;
-use crate::program::{Loop, LoopKind, Node, Op};
+use crate::program::{Field, Loop, LoopKind, Node, Op};
 use crate::value::{List, Map, Numbers, Value};
 
 struct Account<'m, 'a> {
@@ -149,7 +149,7 @@ impl<'a> Account<'_, 'a> {
     /// Where in the resource a node reads, even if nothing is there.
     fn field(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Option<String> {
         self.field_of(self.machine.eval(node, scope)).or_else(|| match &node.op {
-            Op::Select(operand, name, _) => Some(join(&self.field(operand, scope)?, name)),
+            Op::Select(operand, chain) => self.selected_field(operand, chain, scope),
             Op::Index(pair, _) => {
                 let [operand, key] = &**pair;
                 let holder = self.field(operand, scope)?;
@@ -165,11 +165,17 @@ impl<'a> Account<'_, 'a> {
         })
     }
 
+    fn selected_field(&self, operand: &'a Node, chain: &'a [Field], scope: Scope<'_, 'a>) -> Option<String> {
+        let Some((last, before)) = chain.split_last() else { return self.field(operand, scope) };
+        self.field_of(self.machine.select(operand, chain, scope))
+            .or_else(|| Some(join(&self.selected_field(operand, before, scope)?, &last.name)))
+    }
+
     fn field_of(&self, outcome: Outcome<'a>) -> Option<String> {
         self.trace.field_of(match outcome.ok()? {
             Value::Str(text) => Json::Str(text),
             Value::List(List::Json(items)) => Json::Array(items),
-            Value::Map(Map::Json(object)) => Json::Object(object),
+            Value::Map(Map::Json(members)) => Json::Object(Object::from_sorted(members)),
             Value::Optional(inner) => return self.field_of(Ok(*inner?)),
             _ => return None,
         })

@@ -5,11 +5,12 @@ use std::cell::Cell;
 use ephor_json::Json;
 use ephor_lookup::Lookup;
 
+use super::access::{Selected, follow};
 use super::{Fallible, Fault, Machine, Outcome, fail};
 use crate::dialect::Feature;
 use crate::library::Callee;
 use crate::program::{Element, Fallback, Input, MapLiteral, Node, Op, Receiver};
-use crate::value::{List, Opaque, Value};
+use crate::value::{List, Map, Opaque, Value};
 
 /// The most arguments that any function takes, its receiver included.
 const MAX_ARGUMENTS: usize = 5;
@@ -79,7 +80,7 @@ impl<'a> Machine<'a> {
             Op::Unbound(name) => self.unbound(name),
             Op::Variable(index) => self.variable(*index),
             Op::Local(slot) => self.local(*slot, scope),
-            Op::Select(operand, field, access) => self.select(operand, field, *access, scope),
+            Op::Select(operand, chain) => self.select(operand, chain, scope),
             Op::Index(pair, access) => self.index(pair, *access, scope),
             Op::Equal(pair) => self.equality(pair, true, scope),
             Op::NotEqual(pair) => self.equality(pair, false, scope),
@@ -96,7 +97,20 @@ impl<'a> Machine<'a> {
         }
     }
 
-    #[inline]
+    /// As [`Machine::eval`], but the commonest leaves take no call. Inlined in a debug build, it would double the frames.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn operand(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Outcome<'a> {
+        let leaf = match (&node.op, scope.map(|innermost| innermost.state.get())) {
+            (Op::Local(0), Some(State::Known(Ok(value)))) => value,
+            (Op::Input(Input::Object), _) if let Json::Object(object) = self.inputs.object => {
+                Value::Map(Map::Json(object.members()))
+            }
+            _ => return self.eval(node, scope),
+        };
+        self.step(1).map(|()| leaf)
+    }
+
+    #[inline(never)]
     fn input(&self, input: Input) -> Outcome<'a> {
         match input {
             Input::Object => Ok(self.inputs.object.into()),
@@ -134,14 +148,17 @@ impl<'a> Machine<'a> {
         Ok(Json::object(self.arena, fields).into())
     }
 
+    #[inline(never)]
     fn receiver(&self, receiver: Receiver, namespace: Option<&'a str>) -> Outcome<'a> {
         self.opaque(Opaque::Receiver(receiver, namespace))
     }
 
+    #[cold]
     fn unbound(&self, name: &str) -> Outcome<'a> {
         fail!(self, "no such attribute(s): {name}")
     }
 
+    #[inline(never)]
     fn variable(&self, index: usize) -> Outcome<'a> {
         let (Some(variable), Some(computed)) = (self.variables.get(index), self.computed.get(index)) else {
             return self.unbound("variables");
@@ -163,11 +180,12 @@ impl<'a> Machine<'a> {
         outcome
     }
 
+    #[cold]
     fn composited(&self, name: &str, verb: &str, cause: &dyn std::fmt::Display) -> Outcome<'a> {
         fail!(self, "composited variable \"{name}\" fails to {verb}: {cause}")
     }
 
-    #[inline]
+    #[inline(never)]
     fn local(&self, slot: usize, scope: Scope<'_, 'a>) -> Outcome<'a> {
         let local = (0..slot).fold(scope, |scope, _| scope?.outer).ok_or(Fault::NO_OVERLOAD)?;
         match local.state.get() {
@@ -180,14 +198,19 @@ impl<'a> Machine<'a> {
         }
     }
 
+    #[inline(never)]
     fn bind(&self, [value, body]: &'a [Node; 2], scope: Scope<'_, 'a>) -> Outcome<'a> {
         self.eval(body, Some(&Local::pending(value, scope)))
     }
 
+    #[inline(never)]
     fn equality(&self, [left, right]: &'a [Node; 2], wanted: bool, scope: Scope<'_, 'a>) -> Outcome<'a> {
-        Ok(Value::Bool(self.equal(self.eval(left, scope)?, self.eval(right, scope)?)? == wanted))
+        let left = self.eval(left, scope)?;
+        let right = if let Op::Constant(constant) = &right.op { constant.into() } else { self.eval(right, scope)? };
+        Ok(Value::Bool(self.equal(left, right)? == wanted))
     }
 
+    #[inline(never)]
     fn logic(&self, operands: &'a [Node], deciding: bool, scope: Scope<'_, 'a>) -> Outcome<'a> {
         let mut verdict = Verdict::decided_by(deciding);
         for operand in operands {
@@ -204,10 +227,12 @@ impl<'a> Machine<'a> {
         if let Value::Bool(value) = self.eval(node, scope)? { Ok(value) } else { Err(Fault::NO_OVERLOAD) }
     }
 
+    #[inline(never)]
     fn conditional(&self, [condition, yes, no]: &'a [Node; 3], scope: Scope<'_, 'a>) -> Outcome<'a> {
         self.eval(if self.condition(condition, scope)? { yes } else { no }, scope)
     }
 
+    #[inline(never)]
     fn call(&self, callee: &Callee, args: &'a [Node], scope: Scope<'_, 'a>) -> Outcome<'a> {
         let (mut values, mut bytes) = ([Value::Null; MAX_ARGUMENTS], 0);
         for (value, arg) in values.iter_mut().zip(args) {
@@ -218,8 +243,20 @@ impl<'a> Machine<'a> {
         callee.call(self, values.get(..args.len()).unwrap_or_default())
     }
 
+    #[inline(never)]
     fn otherwise(&self, [first, second]: &'a [Node; 2], fallback: Fallback, scope: Scope<'_, 'a>) -> Outcome<'a> {
-        let first = self.eval(first, scope)?;
+        let first = match (&first.op, &second.op) {
+            // `a.?b.orValue(constant)` is the commonest thing in a policy.
+            (Op::Select(operand, chain), Op::Constant(otherwise)) if fallback != Fallback::Optional => {
+                self.step(chain.len())?;
+                let operand = self.operand(operand, scope)?;
+                if let Some(Selected::Optional(found)) = follow(operand, chain) {
+                    return Ok(found.map_or_else(|| otherwise.into(), Value::from));
+                }
+                self.select_from(operand, chain)?
+            }
+            _ => self.eval(first, scope)?,
+        };
         match (fallback, first) {
             (_, Value::Optional(None)) => self.eval(second, scope),
             (Fallback::Optional, Value::Optional(_)) => Ok(first),
@@ -229,6 +266,7 @@ impl<'a> Machine<'a> {
         }
     }
 
+    #[inline(never)]
     fn and_then(&self, [optional, body]: &'a [Node; 2], scope: Scope<'_, 'a>) -> Outcome<'a> {
         match self.eval(optional, scope)? {
             Value::Optional(Some(value)) => self.eval(body, Some(&Local::new(*value, scope))),

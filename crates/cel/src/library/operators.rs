@@ -8,7 +8,7 @@ use super::time::checked_timestamp;
 use super::{Function, NUMBERS, function};
 use crate::eval::{Fault, Machine, Outcome, fail};
 use crate::value::Value::{self, *};
-use crate::value::order;
+use crate::value::{List as Items, order};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::declared("_==_|_!=_(A, A) bool; _?_:_(bool, A, A) A"),
@@ -97,6 +97,11 @@ pub(super) fn add<'a>(machine: &Machine<'a>, args: &[Value<'a>]) -> Outcome<'a> 
         }
         [Bytes(left), Bytes(right)] => machine.bytes(&[left, right].concat()),
         [List(list), List(empty)] | [List(empty), List(list)] if empty.len() == 0 => Ok(List(list)),
+        [List(Items::Json(left)), List(Items::Json(right))] => {
+            let mut items = machine.vector(left.len() + right.len())?;
+            items.extend_from_slices_copy(&[left, right]);
+            Ok(List(Items::Json(items.into_bump_slice())))
+        }
         [List(left), List(right)] => machine.list(left.iter().chain(right.iter())),
         _ => Err(Fault::MISMATCH),
     }

@@ -1,6 +1,7 @@
 //! Syntax, types, operators and macros.
 
-use super::check;
+use super::{check, no_answers, outcome};
+use crate::{Dialect, Env, Expect};
 
 #[test]
 fn literals() {
@@ -96,6 +97,29 @@ fn selection() {
         ("object.list[-1]", "error: index out of bounds: -1"),
         ("object.list.a", "error: unsupported index type 'string' in list"),
     ]);
+}
+
+#[test]
+fn a_chain_of_selections_gives_what_its_steps_give_as_indexes() {
+    let steps = ["map", "a", "nothing", "missing"]
+        .into_iter()
+        .flat_map(|key| [(format!(".{key}"), format!("['{key}']")), (format!(".?{key}"), format!("[?'{key}']"))]);
+    let mut chains = vec![("object".to_owned(), "object".to_owned())];
+    for _ in 0..3 {
+        let longer = |chain: &(String, String)| {
+            steps.clone().map(|step| (chain.0.clone() + &step.0, chain.1.clone() + &step.1)).collect::<Vec<_>>()
+        };
+        chains = chains.iter().flat_map(longer).collect();
+        for ((fields, indexes), dialect) in
+            chains.iter().flat_map(|it| [(it, Dialect::Validating), (it, Dialect::Native)])
+        {
+            for ending in ["", ".orValue(9)", ".or(optional.of(9))"] {
+                let [ours, expected] = [fields, indexes]
+                    .map(|chain| outcome(Env::new(dialect), &no_answers(), Expect::Any, &format!("{chain}{ending}")));
+                assert_eq!(ours, expected, "{fields}{ending}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -49,7 +49,8 @@ impl<'a> List<'a> {
 /// Both kinds are sorted by key, so iteration has one order on every run.
 #[derive(Clone, Copy)]
 pub(crate) enum Map<'a> {
-    Json(Object<'a>),
+    /// An object's members, which keep a value a word smaller than the object would.
+    Json(&'a [(&'a str, Json<'a>)]),
     Built(&'a Entries<'a>),
 }
 
@@ -63,7 +64,7 @@ pub(crate) struct Entries<'a> {
 impl<'a> Map<'a> {
     pub(crate) fn len(self) -> usize {
         match self {
-            Map::Json(object) => object.len(),
+            Map::Json(members) => members.len(),
             Map::Built(entries) => entries.sorted.len(),
         }
     }
@@ -71,7 +72,7 @@ impl<'a> Map<'a> {
     #[inline]
     pub(crate) fn get(self, key: Value) -> Option<Value<'a>> {
         match (self, key) {
-            (Map::Json(object), Value::Str(key)) => object.get(key).map(Value::from),
+            (Map::Json(members), Value::Str(key)) => Object::from_sorted(members).get(key).map(Value::from),
             (Map::Json(_), _) => None,
             (Map::Built(Entries { sorted, .. }), _) => {
                 sorted.get(sorted.binary_search_by(|entry| key_order(entry.0, key)).ok()?).map(|entry| entry.1)
@@ -82,7 +83,7 @@ impl<'a> Map<'a> {
     #[inline]
     pub(crate) fn entry(self, index: usize) -> Option<(Value<'a>, Value<'a>)> {
         match self {
-            Map::Json(object) => object.members().get(index).map(|&(key, value)| (Value::Str(key), value.into())),
+            Map::Json(members) => members.get(index).map(|&(key, value)| (Value::Str(key), value.into())),
             Map::Built(entries) => entries.sorted.get(index).copied(),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use ephor_formats::glob::is_same;
+
 use super::{Entries, List, Map, Value};
 use crate::eval::{Fallible, Machine, Outcome, fail};
 
@@ -49,10 +51,14 @@ pub(super) fn key_order(left: Value, right: Value) -> Ordering {
 impl<'a> Machine<'a> {
     #[inline]
     pub(crate) fn equal(&self, left: Value<'a>, right: Value<'a>) -> Fallible<'a, bool> {
-        if let (Value::Str(left), Value::Str(right)) = (left, right) {
-            return Ok(left.len() == right.len() && self.read(left.len()).map(|()| left == right)?);
+        match (left, right) {
+            (Value::Str(left), Value::Str(right)) => {
+                Ok(left.len() == right.len() && self.read(left.len()).map(|()| is_same(left, right))?)
+            }
+            (Value::Bool(left), Value::Bool(right)) => self.step(1).map(|()| left == right),
+            (Value::Int(left), Value::Int(right)) => self.step(1).map(|()| left == right),
+            _ => self.equal_at(left, right, 0),
         }
-        self.equal_at(left, right, 0)
     }
 
     fn equal_at(&self, left: Value<'a>, right: Value<'a>, depth: usize) -> Fallible<'a, bool> {

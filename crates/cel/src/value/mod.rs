@@ -14,7 +14,7 @@ use std::net::IpAddr;
 
 use ephor_formats::re2::Regex;
 use ephor_formats::{Quantity, Time};
-use ephor_json::{Json, Object};
+use ephor_json::Json;
 use ipnet::IpNet;
 
 use crate::library::{AccessCheck, Reference};
@@ -146,7 +146,7 @@ impl<'a> From<Json<'a>> for Value<'a> {
             Json::Float(value) => Value::Double(value),
             Json::Str(text) => Value::Str(text),
             Json::Array(items) => Value::List(List::Json(items)),
-            Json::Object(object) => Value::Map(Map::Json(object)),
+            Json::Object(object) => Value::Map(Map::Json(object.members())),
         }
     }
 }
@@ -166,7 +166,7 @@ impl<'a> From<&'a Constant> for Value<'a> {
             Constant::Timestamp(time) => Value::Timestamp(*time),
             Constant::Type(name) => Value::Type(name),
             Constant::List(items) => Value::List(List::Constant(items)),
-            Constant::EmptyMap => Value::Map(Map::Json(Object::EMPTY)),
+            Constant::EmptyMap => Value::Map(Map::Json(&[])),
             Constant::Pattern(regex) => Value::Pattern(regex),
         }
     }

@@ -42,7 +42,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             return Err(Stop::invalid("no pattern provided"));
         }
         call.env.pay_for_pattern(call.string(0))?;
-        let text = re2::random_string(call.string(0), call.env.draw(())).map_err(Stop::invalid)?;
+        let text = re2::random_string(call.string(0), call.env.draw()).map_err(Stop::invalid)?;
         call.env.step(text.len() * STEPS_PER_RANDOM_BYTE)?;
         call.text(text)
     }),

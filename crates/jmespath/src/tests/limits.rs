@@ -53,6 +53,19 @@ fn work_that_outgrows_the_query_is_stopped_and_not_absorbed() {
     }
 }
 
+#[test]
+fn a_list_of_fields_is_measured_only_if_it_repeats_one() {
+    let (arena, answers, big) = (Arena::new(), answers(), "x".repeat(1 << 20));
+    let object = Json::object(&arena, [("a", Json::Str(&big))]);
+    for (query, expected) in
+        [("[a, b]", Ok(())), ("[a, b, a]", Err(Limit::Steps.into())), ("[a, @]", Err(Limit::Steps.into()))]
+    {
+        let (env, compiled) = (Env::new(&arena, &answers), Query::parse(query).unwrap());
+        env.step(MAX_STEPS - 1000).unwrap();
+        assert_eq!(compiled.search(&env, &Json::Null, object).map(drop), expected, "{query}");
+    }
+}
+
 /// Every name is the value of one template, which reads a name.
 struct Endless<'e, 'a>(&'e Env<'a>, &'a Template);
 

@@ -79,7 +79,7 @@ fn random_values_repeat_in_a_second_run_and_nowhere_else() {
         assert_ne!(pair[0], pair[1]);
         pair[0].to_string()
     };
-    assert_eq!(draw(1, "rule"), draw(1, "rule"));
-    assert_ne!(draw(1, "rule"), draw(2, "rule"));
-    assert_ne!(draw(1, "rule"), draw(1, "other"));
+    assert_eq!(draw(1, 7), draw(1, 7));
+    assert_ne!(draw(1, 7), draw(2, 7));
+    assert_ne!(draw(1, 7), draw(1, 8));
 }

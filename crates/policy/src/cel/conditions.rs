@@ -13,6 +13,9 @@ pub(super) struct Conditions {
 
 impl Conditions {
     pub(super) fn hold<'a>(&'a self, evaluation: &mut Evaluation<'a>) -> Result<bool, Halt> {
+        if self.programs.is_empty() {
+            return Ok(true);
+        }
         all_hold(&self.field, &self.programs, evaluation, |condition, evaluation| Ok(evaluation.bool(condition)?))
     }
 }

@@ -142,8 +142,9 @@ impl CelRule {
         scene: Scene<'_>,
     ) -> Result<Option<RuleResult<'p>>, Needed> {
         let policy = active.policy().as_ref();
-        if let Action::Authorize(_) = self.action {
-            // These modes know no exceptions.
+        // The authorizing modes know no exceptions.
+        let has_none = active.exemptions.is_empty() && active.unusable_exceptions().is_empty();
+        if has_none || matches!(self.action, Action::Authorize(_)) {
             return self.run_with(&Allowance::default(), policy, inputs, stream, scene);
         }
         let matched = Matched::find(&active.exemptions, inputs, scene)?;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ephor_formats::glob;
+use ephor_formats::{Glob, glob};
 use ephor_lookup::Answers;
 
 pub(super) const MAX_STEPS: usize = 50_000_000;
@@ -39,6 +39,13 @@ impl<'a> Budget<'a> {
             return self.scan(pattern.len()) && pattern == text;
         }
         self.scan(glob::cost(pattern, text)) && glob::matches(pattern, text)
+    }
+
+    pub(super) fn matches(&self, pattern: &Glob, text: &str) -> bool {
+        if pattern.is_literal() {
+            return self.scan(pattern.as_str().len()) && pattern.matches(text);
+        }
+        self.glob(pattern.as_str(), text)
     }
 
     pub(super) fn is_spent(&self) -> bool {

@@ -6,6 +6,7 @@ use ephor_api::classic as api;
 use ephor_formats::{Glob, glob};
 use ephor_json::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use smallvec::SmallVec;
 
 use super::objection::{About, Objection};
 use super::requester::{Requester, UserFilter};
@@ -42,7 +43,7 @@ enum Role {
 #[derive(Debug)]
 struct Filter {
     role: Role,
-    kinds: Vec<KindPattern>,
+    kinds: SmallVec<[KindPattern; 1]>,
     operations: Vec<Operation>,
     name: Option<Glob>,
     names: Vec<Glob>,
@@ -52,6 +53,8 @@ struct Filter {
     namespace_labels: Option<GlobSelector>,
     users: UserFilter,
     describes_resources: bool,
+    /// It has kinds and perhaps operations, and nothing else, as most have.
+    by_type_alone: bool,
 }
 
 /// Each pair must match some member of a map.
@@ -161,8 +164,12 @@ impl Filter {
     fn compile(source: &api::ResourceFilter, role: Role) -> Self {
         let resources = &source.resources;
         let globs = |list: &[String]| list.iter().map(|text| Glob::new(text)).collect();
+        let (kinds, operations) = (resources.kinds.clone(), resources.operations.clone());
+        let by_type = api::ResourceDescription { kinds, operations, ..Default::default() };
         Filter {
             role,
+            by_type_alone: !by_type.kinds.is_empty()
+                && *source == api::ResourceFilter { resources: by_type, ..Default::default() },
             kinds: resources.kinds.iter().map(|kind| KindPattern::parse(kind)).collect(),
             operations: resources.operations.iter().filter_map(|verb| Operation::parse(verb.as_str())).collect(),
             name: (!resources.name.is_empty()).then(|| Glob::new(&resources.name)),
@@ -188,8 +195,12 @@ impl Filter {
 
     /// `None` if the filter holds. What needs a lookup is tested last.
     fn objection(&self, scene: Scene<'_>) -> Result<Option<Objection>, Halt> {
-        let (request, object) = (scene.request, scene.request.subject());
+        let request = scene.request;
         let to_type = self.objection_to_type(request.operation, request.resource, request.subresource);
+        if self.by_type_alone {
+            return Ok(to_type);
+        }
+        let object = request.subject();
         if let found @ Some(_) = to_type.or_else(|| self.objection_to_object(object)) {
             return Ok(found);
         }

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use compact_str::CompactString;
 use ephor_api::cel as api;
 use ephor_formats::glob::is_same;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use smallvec::SmallVec;
 
 use super::IndexKey;
 use super::objection::{About, Objection};
@@ -12,23 +14,26 @@ use crate::{Operation, Problem, Request, ResourceType};
 
 const SCOPES: [&str; 3] = ["*", "Cluster", "Namespaced"];
 
+/// The usual few are in place, since every request would wait for them to come from memory.
+type Names<const USUAL: usize> = SmallVec<[CompactString; USUAL]>;
+
 #[derive(Clone, Debug)]
 pub(super) struct ResourceRule {
-    groups: Vec<String>,
-    versions: Vec<String>,
+    groups: Names<1>,
+    versions: Names<1>,
     /// Each is `<plural>` or `<plural>/<subresource>`, and either part may be `*`.
-    resources: Vec<String>,
-    operations: Vec<String>,
-    names: Vec<String>,
+    resources: Names<2>,
+    operations: Names<2>,
+    names: Box<[String]>,
     scope: Option<&'static str>,
 }
 
 impl ResourceRule {
     pub(super) fn compile(rule: &api::ResourceRule, field: &str, problems: &mut Vec<Problem>) -> Self {
-        let mut operations = Vec::new();
+        let mut operations = Names::<2>::new();
         for (index, operation) in rule.operations.iter().enumerate() {
             if operation == "*" || Operation::parse(operation).is_some() {
-                operations.push(operation.clone());
+                operations.push(operation.into());
             } else {
                 let supported = ["*", "CONNECT", "CREATE", "DELETE", "UPDATE"];
                 problems.push(Problem::unsupported(format!("{field}.operations[{index}]"), operation, &supported));
@@ -38,13 +43,13 @@ impl ResourceRule {
         if scope.is_none() && !rule.scope.is_empty() {
             problems.push(Problem::unsupported(format!("{field}.scope"), &rule.scope, &SCOPES));
         }
-        let not_blank = |list: &[String]| list.iter().filter(|entry| !entry.is_empty()).cloned().collect();
+
         ResourceRule {
-            groups: rule.api_groups.clone(),
-            versions: not_blank(&rule.api_versions),
-            resources: not_blank(&rule.resources),
+            groups: rule.api_groups.iter().map(Into::into).collect(),
+            versions: not_blank(&rule.api_versions).collect(),
+            resources: not_blank(&rule.resources).collect(),
             operations,
-            names: rule.resource_names.clone(),
+            names: rule.resource_names.as_slice().into(),
             scope,
         }
     }
@@ -52,7 +57,7 @@ impl ResourceRule {
     /// The first list that is empty, which makes the rule match nothing.
     pub(super) fn empty_list(&self) -> Option<&'static str> {
         let lists = [
-            ("apiGroups", &self.groups),
+            ("apiGroups", self.groups.as_slice()),
             ("apiVersions", &self.versions),
             ("resources", &self.resources),
             ("operations", &self.operations),
@@ -76,7 +81,7 @@ impl ResourceRule {
     }
 
     fn objection_to_type(&self, verb: Operation, resource: ResourceType<'_>, subresource: &str) -> Option<Objection> {
-        let fits = |entry: &String| {
+        let fits = |entry: &CompactString| {
             let rest = entry.strip_prefix('*').or_else(|| entry.strip_prefix(resource.plural));
             let own = rest.and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
             own.is_some_and(|own| own == "*" || is_same(own, subresource))
@@ -125,7 +130,9 @@ impl ResourceRule {
         if self.empty_list().is_some() {
             return None;
         }
-        let collapsed = |list: &[String]| Some(if listed(list, "*") { vec!["*".into()] } else { list.to_vec() });
+        let collapsed = |list: &[CompactString]| {
+            Some(if listed(list, "*") { vec!["*".into()] } else { list.iter().map(ToString::to_string).collect() })
+        };
         let all: HashSet<_> = self.resources.iter().map(|entry| split(entry)).collect();
         let is_covered = |entry @ (resource, subresource)| {
             let wider = [("*", subresource), (resource, "*"), ("*", "*")];
@@ -133,7 +140,7 @@ impl ResourceRule {
         };
         let mut seen = HashSet::new();
         let kept = self.resources.iter().filter(|entry| !is_covered(split(entry)) && seen.insert(entry.as_str()));
-        let resources = kept.cloned().collect();
+        let resources = kept.map(ToString::to_string).collect();
         Some(RuleWithOperations {
             api_groups: collapsed(&self.groups),
             api_versions: collapsed(&self.versions),
@@ -144,7 +151,11 @@ impl ResourceRule {
     }
 }
 
-fn listed(list: &[String], value: &str) -> bool {
+fn not_blank(list: &[String]) -> impl Iterator<Item = CompactString> {
+    list.iter().filter(|entry| !entry.is_empty()).map(Into::into)
+}
+
+fn listed(list: &[CompactString], value: &str) -> bool {
     list.iter().any(|entry| is_same(entry, value) || entry == "*")
 }
 

@@ -11,7 +11,7 @@ use ephor_json::Json;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Stored};
 use self::reconcile::{Known, content_digest, describe};
 use crate::controller::Controller;
 use crate::plan::Plan;
@@ -78,6 +78,7 @@ impl Worker {
                 }
             }
             Work::Report { report, first_list } => self.report_seen(report.root(), first_list),
+            Work::ReportChanged { metadata } => self.report_changed(metadata.root()).await,
             Work::ReportGone { report } => self.report_gone(report.root()),
             Work::Merge { subject, results, stored } => {
                 stored.send(self.reconcile(&subject, Known::Nothing, &results).await).ok();
@@ -104,12 +105,39 @@ impl Worker {
         listed || costly.is_none_or(|content| content != content_digest(object))
     }
 
+    /// What the ledger has of a report, if that is this version or a later one.
+    fn known(&mut self, report: Json<'_>) -> Option<&mut Stored> {
+        let stored = self.ledger.get(report.text_at(&["metadata", "name"]))?.stored.as_mut();
+        stored.filter(|stored| (1..=stored.version).contains(&version(report)))
+    }
+
+    async fn report_changed(&mut self, metadata: Json<'_>) {
+        if self.known(metadata).is_some() {
+            return;
+        }
+        let [namespace, uid] = ["namespace", "name"].map(|field| metadata.text_at(&["metadata", field]));
+        let reports = self.controller.flags.report_api().source(!namespace.is_empty()).within(namespace);
+        match reports.get(self.controller.process.client(), uid).await {
+            Ok(Some(report)) => self.report_seen(report.root(), false),
+            Ok(None) => {}
+            // The next look reads it again, and says if that fails too.
+            Err(_) => {
+                let owner = metadata.at(&["metadata", "ownerReferences"]).and_then(|all| all.as_array()?.first());
+                if let Some(owner) = owner.filter(|owner| owner.text_at(&["uid"]) == uid) {
+                    self.ledger.entry(&Subject::new(*owner, *owner, namespace));
+                }
+                if let Some(entry) = self.ledger.get(uid) {
+                    entry.stored =
+                        Some(Stored { results: Digest::DAMAGED, kept_in: None, version: 0, unlisted: false });
+                    self.ledger.retry(uid);
+                }
+            }
+        }
+    }
+
     fn report_seen(&mut self, report: Json<'_>, first_list: bool) {
         let (uid, plan) = (report.text_at(&["metadata", "name"]), self.plan());
-        let version = version(report);
-        if let Some(stored) = self.ledger.get(uid).and_then(|entry| entry.stored.as_mut())
-            && (1..=stored.version).contains(&version)
-        {
+        if let Some(stored) = self.known(report) {
             stored.unlisted = false;
             return;
         }

@@ -28,6 +28,7 @@ pub(super) enum Known<'a> {
 /// What a report is to be made of.
 struct Update<'a> {
     scanned: &'a [PolicyResult],
+    scanned_digest: Digest,
     admitted: &'a [PolicyResult],
     object: Presence,
 }
@@ -83,7 +84,7 @@ impl Worker {
     ) -> kube::Result<Lookups> {
         let controller = std::sync::Arc::clone(&self.controller);
         let Some(version) = object_type.scanned.first() else {
-            let update = Update { scanned: &[], admitted, object: Presence::Alive };
+            let update = Update { scanned: &[], scanned_digest: Digest::EMPTY, admitted, object: Presence::Alive };
             return self.store(plan, object_type, subject, update).await.map(|_| Lookups::Answered);
         };
         let fetched = match known {
@@ -96,7 +97,7 @@ impl Worker {
             if let Known::Object(object) = known { Some(object) } else { fetched.as_ref().map(|found| found.root()) };
         let Some(object) = object.filter(|object| object.text_at(&["metadata", "uid"]) == &*subject.uid) else {
             self.ledger.entry(subject).scanned = None;
-            let update = Update { scanned: &[], admitted: &[], object: Presence::Gone };
+            let update = Update { scanned: &[], scanned_digest: Digest::EMPTY, admitted: &[], object: Presence::Gone };
             return self.store(plan, object_type, subject, update).await.map(|_| Lookups::Answered);
         };
 
@@ -116,27 +117,26 @@ impl Worker {
         let stores_scans = flags.aggregate_reports && ((flags.background_scan && flags.policy_reports) || stands_in());
         let update = Update {
             scanned: if stores_scans { &scan.results } else { &[] },
+            scanned_digest: if stores_scans { results } else { Digest::EMPTY },
             admitted,
             object: if terminating { Presence::Terminating } else { Presence::Alive },
         };
         let news = self.store(plan, object_type, subject, update).await?;
         if !news.is_empty() || (differs && !stores_scans) {
-            scan.tell(&controller, &version.plural, object, |policy| {
-                !stores_scans || news.iter().any(|new| new == policy)
-            });
+            scan.tell(&controller, &version.plural, object, |policy| !stores_scans || news.contains(&policy));
         }
         Ok(if scan.incomplete { Lookups::Failed } else { Lookups::Answered })
     }
 
     /// Gives the policies whose results were new to the report.
-    async fn store(
+    async fn store<'a>(
         &mut self,
         plan: &Plan,
         object_type: &ObjectType,
         subject: &Subject,
-        update: Update<'_>,
-    ) -> kube::Result<Vec<String>> {
-        let (entry, scanned) = (self.ledger.entry(subject), Digest::of(update.scanned));
+        update: Update<'a>,
+    ) -> kube::Result<Vec<&'a str>> {
+        let (entry, scanned) = (self.ledger.entry(subject), update.scanned_digest);
         let settled = match update.object {
             Presence::Gone => entry.stored.is_none(),
             _ => update.admitted.is_empty() && entry.is_current(scanned, plan.epoch),
@@ -150,11 +150,12 @@ impl Worker {
         let stored = if entry.stored.is_some() || entry.failures > 0 { store.read().await? } else { None };
         let old = stored.as_ref().map_or(&[][..], |stored| &stored.results);
         let keeps = |result: &PolicyResult| update.object != Presence::Gone && plan.keeps(result, object_type);
-        let results: Cow<'_, [PolicyResult]> = match (old, update.admitted) {
-            ([], []) => update.scanned.into(),
-            _ => merge(old, update.scanned, update.admitted, keeps).into(),
+        let is_scanned_only = old.is_empty() && update.admitted.is_empty();
+        let results: Cow<'_, [PolicyResult]> = match is_scanned_only {
+            true => update.scanned.into(),
+            false => merge(old, update.scanned, update.admitted, keeps).into(),
         };
-        let kept_in = results.iter().any(keeps).then_some(plan.epoch);
+        let kept_in = (!is_scanned_only && results.iter().any(keeps)).then_some(plan.epoch);
 
         let version = match &stored {
             Some(stored) if results.is_empty() => store.delete(stored).await.map(|()| None)?,
@@ -170,7 +171,7 @@ impl Worker {
         let version = version.map(|version| version.parse().unwrap_or(0));
         entry.stored = version.map(|version| Stored { results: scanned, kept_in, version, unlisted: false });
         let news = update.scanned.iter().filter(|result| version.is_some() && find_same(old, result).is_none());
-        Ok(news.map(|result| result.policy.clone()).collect())
+        Ok(news.map(|result| result.policy.as_str()).collect())
     }
 }
 

@@ -64,8 +64,8 @@ pub struct Inquiry {
     sends_token: bool,
     deadline: Instant,
     scratch: Arena,
-    /// When this last let other tasks run.
-    rested: Instant,
+    /// When this is to let other tasks run again.
+    next_rest: Instant,
 }
 
 impl Lookups {
@@ -94,8 +94,8 @@ impl Lookups {
             writes,
             sends_token: false,
             deadline,
-            scratch: Arena::new(),
-            rested: Instant::now(),
+            scratch: Arena::with_capacity(4 << 10),
+            next_rest: Instant::now() + TURN,
         }
     }
 }
@@ -111,22 +111,59 @@ impl Inquiry {
         stage: Stage,
         request: &Request<'_>,
     ) -> Response<'p> {
-        let mut started = Instant::now();
-        if started > self.rested + TURN {
-            tokio::task::yield_now().await;
-            started = Instant::now();
-            self.rested = started;
+        let mut responses = self.evaluate_each(&[policy], stage, request).await;
+        responses.pop().unwrap_or_else(|| Response { policy: policy.policy(), results: Vec::new(), patched: None })
+    }
+
+    /// As [`Inquiry::evaluate`], for policies that all see the same request. There is one response for each.
+    pub async fn evaluate_each<'p>(
+        &mut self,
+        policies: &[&'p ActivePolicy],
+        stage: Stage,
+        request: &Request<'_>,
+    ) -> Vec<Response<'p>> {
+        let settings = Arc::clone(&self.settings);
+        let request = &Request { settings: settings.context(), ..*request };
+        let (mut responses, mut started) = (Vec::with_capacity(policies.len()), Instant::now());
+        let overtime_ends = self.deadline + OVERTIME;
+        for policy in policies {
+            if started > self.next_rest {
+                tokio::task::yield_now().await;
+                started = Instant::now();
+                self.next_rest = started + TURN;
+            }
+            let sends_token = !policy.policy().kind().is_namespaced();
+            if std::mem::replace(&mut self.sends_token, sends_token) != sends_token {
+                self.answers.forget_replies_of_services();
+            }
+            let light_steps = if started < overtime_ends { LIGHT_STEPS } else { 0 };
+            let span = traces::policy(policy.policy(), request);
+            let response = match self.attempt(light_steps, policy, stage, request) {
+                Ok(response) if !self.answers.ran_out_of_steps() => self.masked(response),
+                first => {
+                    Box::pin(self.persist(first, light_steps, policy, stage, request).instrument(span.clone())).await
+                }
+            };
+            traces::conclude(&span, &response);
+            let ended = Instant::now();
+            metrics::evaluated(request, stage, &response, ended - std::mem::replace(&mut started, ended));
+            responses.push(response);
         }
-        let sends_token = !policy.policy().kind().is_namespaced();
-        if std::mem::replace(&mut self.sends_token, sends_token) != sends_token {
-            self.answers.forget_replies_of_services();
-        }
-        let light_steps = if started < self.deadline + OVERTIME { LIGHT_STEPS } else { 0 };
-        let span = traces::policy(policy.policy(), request);
+        responses
+    }
+
+    /// Goes on from a first attempt that has stopped for a lookup, or has run out of light steps.
+    async fn persist<'p>(
+        &mut self,
+        mut outcome: Result<Response<'p>, Needed>,
+        light_steps: u64,
+        policy: &'p ActivePolicy,
+        stage: Stage,
+        request: &Request<'_>,
+    ) -> Response<'p> {
         let writes = if policy.policy().withholds(stage) { Writes::DryRun } else { self.writes };
         let mut rehearsed = Vec::new();
-        let mut response = loop {
-            let mut outcome = self.attempt(light_steps, policy, stage, request);
+        let response = loop {
             if self.answers.ran_out_of_steps() {
                 let turn = self.lookups.0.heavy.turn(self.deadline).await;
                 if let Err(cause) = turn {
@@ -144,15 +181,19 @@ impl Inquiry {
                     let is_write =
                         matches!(*needed.0, Lookup::Create { .. } | Lookup::Api { method: Method::Post, .. });
                     rehearsed.extend((is_write && writes != self.writes).then(|| needed.0.clone()));
-                    self.fetch(needed, writes).instrument(span.clone()).await;
+                    self.fetch(needed, writes).await;
                 }
             }
+            outcome = self.attempt(light_steps, policy, stage, request);
         };
-        redact::mask_secrets_read(&self.answers, &mut response);
+        let response = self.masked(response);
         // The same write by a policy that is no dry run has yet to be made.
         rehearsed.iter().for_each(|write| self.answers.forget(write));
-        traces::conclude(&span, &response);
-        metrics::evaluated(request, stage, &response, started.elapsed());
+        response
+    }
+
+    fn masked<'p>(&self, mut response: Response<'p>) -> Response<'p> {
+        redact::mask_secrets_read(&self.answers, &mut response);
         response
     }
 
@@ -175,8 +216,7 @@ impl Inquiry {
     ) -> Result<Response<'p>, Needed> {
         self.scratch.reset();
         self.answers.limit_steps(steps);
-        let request = Request { settings: self.settings.context(), ..*request };
-        evaluate(policy, stage, &request, &self.answers, &self.scratch)
+        evaluate(policy, stage, request, &self.answers, &self.scratch)
     }
 
     async fn fetch(&mut self, Needed(lookup): Needed, writes: Writes) {

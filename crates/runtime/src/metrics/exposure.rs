@@ -37,8 +37,8 @@ struct Choice {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Shape {
     pub(super) enabled: bool,
-    /// For each label, whether it is exposed.
-    pub(super) kept: Vec<bool>,
+    /// The positions of the labels that are not exposed.
+    pub(super) hidden: Vec<usize>,
     pub(super) bounds: Vec<f64>,
     pub(super) namespaces: NamespaceFilter,
 }
@@ -71,7 +71,11 @@ impl Exposure {
         bounds.dedup();
         Shape {
             enabled: !self.disabled && choice.enabled != Some(false),
-            kept: labels.iter().map(|label| !dropped.iter().any(|other| other == label)).collect(),
+            hidden: (0..)
+                .zip(labels)
+                .filter(|(_, label)| dropped.iter().any(|other| other == *label))
+                .map(|it| it.0)
+                .collect(),
             bounds,
             namespaces: self.namespaces.clone(),
         }

@@ -59,18 +59,15 @@ impl Metric {
 
     /// Adds to a counter or a gauge, or makes an observation in a histogram.
     pub fn add(&self, labels: &[&str], value: f64) {
-        self.add_to(&Labels::new(labels), value);
-    }
-
-    fn add_to(&self, labels: &Labels<'_>, value: f64) {
-        self.0.lock().record(labels, |series, bounds| series.add(value, bounds));
+        self.0.lock().add(&Labels::new(labels), value);
     }
 
     /// Counts an event in the first metric, and observes its duration in the second.
     pub fn timed([counter, histogram]: &[Metric; 2], labels: &[&str], time: std::time::Duration) {
-        let labels = &Labels::new(labels);
-        counter.add_to(labels, 1.0);
-        histogram.add_to(labels, time.as_secs_f64());
+        // With no lock between them, the two series come from memory at the same time.
+        let (labels, mut counter, mut histogram) = (&Labels::new(labels), counter.0.lock(), histogram.0.lock());
+        counter.add(labels, 1.0);
+        histogram.add(labels, time.as_secs_f64());
     }
 
     pub fn set(&self, labels: &[&str], value: f64) {

@@ -1,13 +1,14 @@
 //! The series of one metric, bounded in number and in size.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
+use foldhash::quality::RandomState;
 use nohash_hasher::BuildNoHashHasher;
 use prometheus::TextEncoder;
 use prometheus::proto::{self, MetricType};
 use prost::Message;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::exposure::{Exposure, Shape};
 use crate::otlp::wire;
@@ -47,17 +48,18 @@ pub(super) struct Series {
 pub(super) struct Labels<'a> {
     values: &'a [&'a str],
     hashes: [u64; MOST_LABELS],
+    sum: u64,
 }
 
 impl<'a> Labels<'a> {
     pub(super) fn new(values: &'a [&'a str]) -> Self {
         // A seed for each place, so that a value counts differently in each and no requester can aim at a series.
-        static SEEDS: LazyLock<[u64; MOST_LABELS]> = LazyLock::new(|| std::array::from_fn(|_| fastrand::u64(..)));
-        let mut hashes = *SEEDS;
-        for (hash, value) in hashes.iter_mut().zip(values) {
-            *hash = xxh3_64_with_seed(shortened(value).as_bytes(), *hash);
+        static SEEDS: LazyLock<[RandomState; MOST_LABELS]> = LazyLock::new(Default::default);
+        let mut hashes = [0; MOST_LABELS];
+        for ((hash, value), seed) in hashes.iter_mut().zip(values).zip(&*SEEDS) {
+            *hash = seed.hash_one(shortened(value));
         }
-        Labels { values, hashes }
+        Labels { values, hashes, sum: hashes.into_iter().fold(0, u64::wrapping_add) }
     }
 }
 
@@ -67,7 +69,7 @@ fn shortened(value: &str) -> &str {
 
 impl Shape {
     fn exposed<'a, T: Copy>(&'a self, all: &'a [T]) -> impl Iterator<Item = T> {
-        all.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(one, _)| *one)
+        all.iter().enumerate().filter(|(position, _)| !self.hidden.contains(position)).map(|(_, one)| *one)
     }
 }
 
@@ -105,6 +107,10 @@ impl Family {
         }
     }
 
+    pub(super) fn add(&mut self, labels: &Labels<'_>, value: f64) {
+        self.record(labels, |series, bounds| series.add(value, bounds));
+    }
+
     pub(super) fn record(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
         let namespace = self.namespace_label.and_then(|position| labels.values.get(position));
         if !self.shape.enabled || namespace.is_some_and(|namespace| !self.shape.namespaces.keeps(namespace)) {
@@ -118,8 +124,8 @@ impl Family {
 
     #[cold]
     fn record_first(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
-        static OTHERS: LazyLock<Labels<'static>> = LazyLock::new(|| Labels::new(&[OVERFLOW; MOST_LABELS]));
-        let labels = if self.series.len() < MOST_SERIES { labels } else { &OTHERS };
+        let others = || Labels::new([OVERFLOW; MOST_LABELS].split_at(self.labels.len()).0);
+        let labels = if self.series.len() < MOST_SERIES { labels } else { &others() };
         let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
         let spelled = self.shape.exposed(labels.values).flat_map(|value| shortened(value).bytes().chain([END]));
         let new = || Series { labels: spelled.collect(), sum: 0.0, buckets: vec![0; buckets].into() };
@@ -127,7 +133,11 @@ impl Family {
     }
 
     fn key(&self, labels: &Labels<'_>) -> u64 {
-        self.shape.exposed(&labels.hashes).fold(0, u64::wrapping_add)
+        self.shape
+            .hidden
+            .iter()
+            .filter_map(|position| labels.hashes.get(*position))
+            .fold(labels.sum, |sum, hash| sum.wrapping_sub(*hash))
     }
 
     pub(super) fn retain(&mut self, label: &str, wanted: impl Fn(&str) -> bool) {
@@ -219,7 +229,7 @@ impl Family {
 }
 
 impl Series {
-    pub(super) fn add(&mut self, value: f64, bounds: &[f64]) {
+    fn add(&mut self, value: f64, bounds: &[f64]) {
         self.sum += value;
         if let Some(count) = self.buckets.get_mut(bounds.iter().take_while(|bound| **bound < value).count()) {
             *count += 1;

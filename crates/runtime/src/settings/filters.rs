@@ -36,12 +36,13 @@ impl ResourceFilter {
 
     pub fn matches(&self, request: &Request<'_>) -> bool {
         let resource = request.resource;
-        self.kind.matches(resource.kind)
+        // The namespace rules most filters out.
+        ((self.namespace.matches(request.namespace) && self.name.matches(request.name))
+            || (resource.is_namespace() && self.namespace.matches(request.name)))
+            && self.kind.matches(resource.kind)
             && self.subresource.matches(request.subresource)
             && self.group.matches(resource.group)
             && self.version.matches(resource.version)
-            && ((self.namespace.matches(request.namespace) && self.name.matches(request.name))
-                || (resource.is_namespace() && self.namespace.matches(request.name)))
     }
 }
 

@@ -52,8 +52,8 @@
 {{- $_ := set $c "containerName" "kyverno" }}
 {{- $_ := set $c "metricsService" (printf "%s-metrics" $service) }}
 {{- $_ := set $c "ports" (list (dict "name" "https" "containerPort" $c.values.webhookServer.port "protocol" "TCP")) }}
-{{- /* Or the C library keeps the peak of a flood once for each thread, and keeps large reviews after their answer. */}}
-{{- $allocator := "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=262144" }}
+{{- /* Or the C library keeps the peak of a flood once for each thread, and keeps large reviews after their answer. The cache holds the results of one review. */}}
+{{- $allocator := "glibc.malloc.arena_max=1:glibc.malloc.mmap_threshold=262144:glibc.malloc.tcache_count=24" }}
 {{- $_ := set $c "env" (dict "KYVERNO_SVC" $service "GLIBC_TUNABLES" $allocator) }}
 {{- $_ := set $c "clusterRules" (include "ephor.admission.clusterRules" $c | fromYamlArray) }}
 {{- $_ := set $c "rules" (include "ephor.admission.rules" $c | fromYamlArray) }}

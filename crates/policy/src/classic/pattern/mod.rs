@@ -4,7 +4,9 @@ mod scalar;
 mod walk;
 
 use std::fmt::Display;
+use std::sync::Arc;
 
+use compact_str::CompactString;
 use ephor_formats::glob;
 use ephor_json::Json;
 use ephor_lookup::trace::{Reading, Seen, join, value_at};
@@ -23,13 +25,14 @@ enum Node {
     Scalar(Scalar),
     /// The members in the order in which they are tested, and how many of them are anchors that go first.
     Map(Vec<Member>, usize),
-    List(Vec<Node>),
+    /// Neighbours share an equal one, as `containers` and `initContainers` mostly have.
+    List(Arc<[Node]>),
 }
 
 #[derive(Debug)]
 struct Member {
     anchor: Option<Anchor>,
-    key: Box<str>,
+    key: CompactString,
     /// The key is a glob over labels or annotations.
     wild: bool,
     pattern: Node,
@@ -144,6 +147,7 @@ impl Node {
             _ => return (Node::Scalar(Scalar::compile(pattern)), false),
         };
         let (mut anchors, mut nested, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+        let mut last_list: Option<(Json<'_>, Arc<[Node]>, bool)> = None;
         for (written, value) in object.iter() {
             let parsed = Anchor::parse(written).filter(|(anchor, _)| *anchor != Anchor::Add);
             let (anchor, key) = parsed.map_or((None, written), |(anchor, key)| (Some(anchor), key));
@@ -152,7 +156,13 @@ impl Node {
                 (Place::Metadata, "labels" | "annotations") => Place::Labels,
                 _ => Place::Elsewhere,
             };
-            let (pattern, has_anchors) = child(value, inner);
+            let (pattern, has_anchors) = match &last_list {
+                Some((same, items, has_anchors)) if *same == value => (Node::List(Arc::clone(items)), *has_anchors),
+                _ => child(value, inner),
+            };
+            if let Node::List(items) = &pattern {
+                last_list = Some((value, Arc::clone(items), has_anchors));
+            }
             let group = match anchor {
                 Some(Anchor::Global) => &mut nested,
                 Some(_) => &mut anchors,

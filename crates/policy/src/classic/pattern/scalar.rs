@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use ephor_formats::{Quantity, duration, go};
+use compact_str::CompactString;
+use ephor_formats::{Glob, Quantity, duration, go};
 use ephor_json::Json;
 
 use crate::classic::budget::Budget;
@@ -15,7 +16,7 @@ pub(super) enum Scalar {
     Bool(bool),
     Number(f64),
     /// Alternatives, each of terms that must all hold.
-    Text(Box<str>, Vec<Vec<Term>>),
+    Text(CompactString, Vec<Vec<Term>>),
 }
 
 #[derive(Debug)]
@@ -32,7 +33,7 @@ pub(in crate::classic) struct Range([Operand; 2]);
 
 #[derive(Debug)]
 pub(super) struct Operand {
-    glob: Box<str>,
+    glob: Glob,
     duration: Option<i64>,
     quantity: Option<Box<Quantity>>,
 }
@@ -133,7 +134,7 @@ impl Operand {
     fn parse(text: &str) -> Self {
         let text = text.trim();
         let quantity = Quantity::parse(text).ok().map(Box::new);
-        Operand { glob: text.into(), duration: duration::recognize(text), quantity }
+        Operand { glob: Glob::new(text), duration: duration::recognize(text), quantity }
     }
 
     /// How the value compares with this, as a duration or else as a quantity. A missing value counts as zero.
@@ -163,6 +164,6 @@ impl Operand {
             Json::Float(value) => go::float_exponent(value).to_string().into(),
             Json::Null | Json::Array(_) | Json::Object(_) => return None,
         };
-        Some(budget.glob(&self.glob, &text))
+        Some(budget.matches(&self.glob, &text))
     }
 }

@@ -88,6 +88,7 @@ impl<'w> Walk<'w> {
         keys.values().any(|found| !found)
     }
 
+    #[inline(never)]
     fn stop(&self, kind: Kind, path: &Path<'_>, cause: fmt::Arguments<'_>) -> Step {
         let blame = self.blames.then(|| Box::new(path.blame()));
         let (path, cause) = if self.explains { (path.to_string(), cause.to_string()) } else { Default::default() };

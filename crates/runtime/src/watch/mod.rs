@@ -1,19 +1,19 @@
 //! Endless watches of raw JSON. No object is read into a typed struct, so none can break a watch.
 
-use std::borrow::Cow;
+mod raw;
+
 use std::time::Duration;
 
-use ephor_json::{Arena, Document, Json};
+use ephor_json::Document;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListMeta, ListParams, ObjectMeta};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListMeta, ListParams};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use percent_encoding::utf8_percent_encode;
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
 
+use self::raw::Raw;
 use crate::Causes;
 use crate::lookups::ESCAPED;
 
@@ -243,111 +243,5 @@ fn status_code(error: &watcher::Error) -> u16 {
         | WatchStartFailed(kube::Error::Api(status))
         | WatchFailed(kube::Error::Api(status)) => status.code,
         _ => 0,
-    }
-}
-
-/// An object, and as much of its metadata as the watcher needs.
-#[derive(Clone, Debug)]
-struct Raw<const METADATA_ONLY: bool> {
-    document: Document,
-    metadata: ObjectMeta,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-struct Envelope {
-    metadata: Names,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Names {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-}
-
-impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
-    /// The items of a list and bare metadata do not say what they are.
-    fn document(self, resource: &ApiResource) -> Document {
-        let (root, arena) = (self.document.root(), Arena::new());
-        if root.text_at(&["apiVersion"]) == resource.api_version && root.text_at(&["kind"]) == resource.kind {
-            return self.document;
-        }
-        let object = root.as_object().unwrap_or_default().with(&arena, "apiVersion", Json::Str(&resource.api_version));
-        Json::Object(object.with(&arena, "kind", Json::Str(&resource.kind))).into()
-    }
-}
-
-impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
-    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        let text = Box::<RawValue>::deserialize(source)?;
-        let document = Document::parse(text.get()).unwrap_or_else(|error| {
-            let envelope: Envelope = serde_json::from_str(text.get()).unwrap_or_default();
-            let Names { name, namespace, .. } = &envelope.metadata;
-            tracing::warn!(namespace, name, %error, "only the name of an object can be read");
-            Document::encode(&envelope).unwrap_or_default()
-        });
-        let [name, namespace, uid, resource_version] = ["name", "namespace", "uid", "resourceVersion"]
-            .map(|field| document.root().at(&["metadata", field])?.as_str().map(String::from));
-        Ok(Raw { document, metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() } })
-    }
-}
-
-impl<const METADATA_ONLY: bool> Resource for Raw<METADATA_ONLY> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.kind)
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.group)
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.version)
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        Cow::from(&resource.plural)
-    }
-
-    fn metadata_api() -> bool {
-        METADATA_ONLY
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use kube::api::{ObjectList, WatchEvent};
-
-    use super::*;
-
-    #[test]
-    fn no_object_breaks_a_list_or_a_watch() {
-        let resource = Source::new("", "v1", "Pod", "pods").resource;
-        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
-        for (spec, kept) in [(r#"{"replicas":"many"}"#, true), (&deep, false), ("1e999", false)] {
-            let object = format!(r#"{{"metadata":{{"name":"a","labels":7}},"spec":{spec}}}"#);
-            let list = format!(r#"{{"apiVersion":"v1","kind":"PodList","items":[{object}],"metadata":{{}}}}"#);
-            let list: ObjectList<Raw<false>> = serde_json::from_str(&list).unwrap();
-            let event = serde_json::from_str(&format!(r#"{{"type":"ADDED","object":{object}}}"#)).unwrap();
-            let WatchEvent::<Raw<false>>::Added(watched) = event else { panic!("another event") };
-            for document in [list.items[0].clone().document(&resource), watched.document(&resource)] {
-                let root = document.root();
-                assert_eq!((root.text_at(&["kind"]), root.text_at(&["metadata", "name"])), ("Pod", "a"));
-                assert_eq!(root.get("spec").is_some(), kept);
-            }
-        }
     }
 }
