@@ -3,6 +3,7 @@
 mod admission;
 mod generate;
 mod growth;
+mod layout;
 mod limits;
 mod load;
 mod overload;
@@ -41,6 +42,8 @@ enum Bench {
     },
     /// Send very large reviews, and check that their cost is linear
     Growth,
+    /// Record which functions run, so that release builds put them side by side. It needs Valgrind, and symbols
+    Layout,
     /// Try each limit on input from just under and from far over, with little memory
     Limits,
     /// Send more than a replica can do, and check that it answers in time and stays small
@@ -71,6 +74,7 @@ pub(crate) fn run(Options { binaries, bench }: Options) -> Result<()> {
         Bench::Admission(policies) => admission::run(&binaries, &policies),
         Bench::Generate { namespaces } => generate::run(&binaries, namespaces.get()),
         Bench::Growth => growth::run(&binaries),
+        Bench::Layout => layout::run(&binaries),
         Bench::Limits => limits::run(&binaries),
         Bench::Overload => overload::run(&binaries),
         Bench::Scan { policies, pods } => scan::run(&binaries, &policies, pods.get()),

@@ -23,6 +23,12 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
+    pub(super) const FAMILIES: [Self; 2] = [Self::plain(false), Self::plain(true)];
+
+    const fn plain(classic: bool) -> Self {
+        Choice { classic, copies: NonZeroUsize::MIN, unmatched: 0, conditions: false }
+    }
+
     /// `action` is `Audit` or `Enforce`. Gives the number of policies on Pods.
     pub(super) fn install(&self, cluster: &Cluster, sandbox: &Sandbox, action: &str) -> Result<usize> {
         let kind = if self.classic { "ClusterPolicy" } else { "ValidatingPolicy" };

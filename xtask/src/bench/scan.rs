@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ephor_bench::pod;
-use ephor_e2e::{Binaries, Cluster, eventually};
+use ephor_e2e::{Audit, Binaries, Cluster, eventually};
 use serde_json::Value;
 
 use super::load::{Generator, Length, Load, Server};
@@ -28,14 +28,7 @@ pub(super) fn run(binaries: &Binaries, policies: &Choice, pods: usize) -> Result
     show("Policies on Pods", policies.install(&cluster, &generator.sandbox, "Audit")? as f64);
     let (mut audit, started, before) = (cluster.audit()?, Instant::now(), cluster.api_server_cpu_time()?);
     let reports = cluster.reports(&[])?;
-    let mut written = 0;
-    while written < pods {
-        written += eventually("another report", || {
-            sleep(Duration::from_millis(500));
-            let writes = audit.take()?.iter().filter(|write| write.resource == "policyreports").count();
-            Some(writes).filter(|writes| *writes > 0).context("none came")
-        })?;
-    }
+    let mut written = await_reports(&mut audit, pods)?;
     let seconds = started.elapsed().as_secs_f64();
     let (own, theirs) = (cpu_at_rest(&[&reports])?, cluster.api_server_cpu_time()? - before);
     written += audit.take()?.iter().filter(|write| write.resource == "policyreports").count();
@@ -52,4 +45,17 @@ pub(super) fn run(binaries: &Binaries, policies: &Choice, pods: usize) -> Result
     show("Reports: peak resident MiB", reports.peak_memory()? as f64 / MEBIBYTE);
     show("Admission: peak resident MiB", admission.peak_memory()? as f64 / MEBIBYTE);
     Ok(())
+}
+
+/// Gives the number of writes.
+pub(super) fn await_reports(audit: &mut Audit, pods: usize) -> Result<usize> {
+    let mut written = 0;
+    while written < pods {
+        written += eventually("another report", || {
+            sleep(Duration::from_millis(500));
+            let writes = audit.take()?.iter().filter(|write| write.resource == "policyreports").count();
+            Some(writes).filter(|writes| *writes > 0).context("none came")
+        })?;
+    }
+    Ok(written)
 }
