@@ -25,6 +25,7 @@ mod dialect;
 mod env;
 mod error;
 mod eval;
+mod footprint;
 mod library;
 mod limits;
 mod program;

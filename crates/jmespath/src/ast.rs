@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use ephor_formats::go;
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 
 use crate::Function;
 
@@ -99,6 +99,15 @@ impl<'q> Kind<'q> {
             Filter(children) => children,
             List(children) | Hash(_, children) | Call(_, children) => children,
         }
+    }
+
+    pub(crate) fn mark(self, footprint: &mut Footprint) {
+        match self {
+            Kind::Field(name) => footprint.add(name),
+            Kind::Literal(value) => footprint.add_json(value),
+            _ => footprint.add(self.children()),
+        }
+        self.children().iter().for_each(|child| child.kind.mark(footprint));
     }
 
     /// The name and value that go-jmespath prints.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt::{self, Display};
 
 use ephor_formats::re2::{self, Regex};
-use ephor_json::{Arena, Json};
+use ephor_json::{Arena, Footprint, Json};
 use self_cell::{MutBorrow, self_cell};
 
 use crate::ast::{Kind, Node, Span};
@@ -107,6 +107,14 @@ impl Query {
     /// The same for [`Query::search`].
     pub fn hole_reads(&self) -> Vec<Vec<&str>> {
         sorted(self.holes.iter().flat_map(|hole| hole.1.reads()).collect())
+    }
+
+    /// Adds what a run reads of this query.
+    pub fn mark(&self, footprint: &mut Footprint) {
+        let parsed = self.tree.borrow_dependent();
+        footprint.add(parsed);
+        footprint.add(parsed.source);
+        parsed.root.kind.mark(footprint);
     }
 
     /// The error of the first hole that does not parse, which every run will give.

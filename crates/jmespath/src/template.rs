@@ -5,7 +5,7 @@ pub(crate) mod scan;
 mod token;
 
 use ephor_formats::go;
-use ephor_json::{Document, Json};
+use ephor_json::{Document, Footprint, Json};
 
 pub(crate) use self::token::{Place, Token};
 use crate::ast::Span;
@@ -112,6 +112,15 @@ impl Template {
     pub fn check(&self) -> Result<(), Error> {
         let Some(shape) = self.shape.as_ref().map_err(Error::clone)? else { return Ok(()) };
         shape.each_token(self.document.root(), &mut Token::check).map_err(|error| below(&self.path, error))
+    }
+
+    /// Adds what rendering reads of a constant or a string.
+    pub fn mark(&self, footprint: &mut Footprint) {
+        self.document.mark(footprint);
+        if let Ok(Some(Shape::Text(text))) = &self.shape {
+            footprint.add(text.tokens.as_slice());
+            text.tokens.iter().filter_map(|(_, token)| token.query().ok()).for_each(|query| query.mark(footprint));
+        }
     }
 
     /// What the tokens may read; see [`Query::reads`](crate::Query::reads).

@@ -6,7 +6,7 @@ use std::fmt;
 use self_cell::{MutBorrow, self_cell};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Arena, Json};
+use crate::{Arena, Footprint, Json};
 
 self_cell!(
     struct Cell {
@@ -56,6 +56,11 @@ impl Document {
     #[inline]
     pub fn root(&self) -> Json<'_> {
         *self.0.borrow_dependent()
+    }
+
+    pub fn mark(&self, footprint: &mut Footprint) {
+        footprint.add(self.0.borrow_dependent());
+        footprint.add_json(self.root());
     }
 }
 

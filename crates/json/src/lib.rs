@@ -14,6 +14,7 @@
 
 mod deferred;
 mod document;
+mod footprint;
 mod object;
 mod parse;
 mod read;
@@ -23,6 +24,7 @@ mod write;
 pub use bumpalo::Bump as Arena;
 pub use deferred::Deferred;
 pub use document::Document;
+pub use footprint::Footprint;
 pub use object::Object;
 pub use read::MAX_DEPTH;
 pub use value::Json;

@@ -90,10 +90,10 @@ pub fn evaluate<'p>(
     let original = with_given_objects(arena, request);
     let mut scene = Scene { request: original, original, answers, arena };
     let (subject, mut reached) = (Sieve::of_request(request.resource), false);
-    for (rule, &(its_stage, sieve)) in policy.rules.iter().zip(&policy.sieves) {
+    for (rule, outline) in policy.rules.iter().zip(&policy.outlines) {
         // A trace says why a rule does not match, and a rule in focus is reached whether or not it does.
-        let is_sieved = !sieve.meets(subject) && !scene.trace().is_on() && request.focus.rule.is_none();
-        if its_stage != stage || is_sieved || request.origin == Origin::Scan && !rule.is_scannable() {
+        let is_sieved = !outline.sieve.meets(subject) && !scene.trace().is_on() && request.focus.rule.is_none();
+        if outline.stage != stage || is_sieved || request.origin == Origin::Scan && !rule.is_scannable() {
             continue;
         }
         if request.focus.rule.is_some_and(|wanted| rule.name().is_some_and(|own| wanted != own)) {

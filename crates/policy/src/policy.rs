@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::annotations::{self, Mode};
 use crate::matcher::Sieve;
 use crate::report::Reporting;
-use crate::rule::Rule;
+use crate::rule::{Outline, Rule};
 use crate::translation::Original;
 use crate::{Origin, PolicyKind, Problem, Request, Severity, Stage, Upkeep, Webhook, cel, classic};
 
@@ -32,7 +32,7 @@ pub struct Policy {
     pub(crate) background: bool,
     pub(crate) rules: Vec<Rule>,
     /// One for each rule, side by side so that passing over a rule does not load it.
-    pub(crate) sieves: SmallVec<[(Stage, Sieve); 3]>,
+    pub(crate) outlines: SmallVec<[Outline; 3]>,
     /// `applyRules: One`.
     pub(crate) applies_one_rule: bool,
     pub(crate) rule_count: Option<RuleCount>,
@@ -135,7 +135,7 @@ impl Policy {
     fn finish(&mut self, compiled: Result<(), Problem>) {
         self.problems.extend(compiled.err());
         self.rules.shrink_to_fit();
-        self.sieves = self.rules.iter().map(|rule| (rule.stage, Sieve::of_rule(&rule.matcher))).collect();
+        self.outlines = self.rules.iter().map(|rule| rule.outline(&self.identity.name)).collect();
     }
 
     fn without_rules(kind: PolicyKind, object: Json<'_>, options: &Options) -> Policy {
@@ -149,7 +149,7 @@ impl Policy {
             admission: true,
             background: true,
             rules: Vec::new(),
-            sieves: SmallVec::new(),
+            outlines: SmallVec::new(),
             applies_one_rule: false,
             rule_count: None,
             webhooks: Vec::new(),
@@ -235,7 +235,15 @@ impl Policy {
 
     /// Whether some rule runs in this stage.
     pub fn has_stage(&self, stage: Stage) -> bool {
-        self.sieves.iter().any(|(own, _)| *own == stage)
+        self.outlines.iter().any(|rule| rule.stage == stage)
+    }
+
+    /// Starts to bring the rules that this request may run into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, stage: Stage, request: &Request<'_>) {
+        let subject = Sieve::of_request(request.resource);
+        let concerned = self.outlines.iter().filter(|rule| rule.stage == stage && rule.sieve.meets(subject));
+        concerned.for_each(|rule| rule.footprint.prefetch());
     }
 
     /// One entry for each rule that generates objects or changes existing ones.

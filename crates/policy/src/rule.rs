@@ -3,10 +3,11 @@
 use std::fmt::{self, Display};
 
 use ephor_api::cel::ValidationAction;
+use ephor_json::Footprint;
 
 use crate::cel::{CelRule, NativeRule};
 use crate::classic::ClassicRule;
-use crate::matcher::Matcher;
+use crate::matcher::{Matcher, Sieve};
 
 #[derive(Debug)]
 pub(crate) struct Rule {
@@ -16,7 +17,29 @@ pub(crate) struct Rule {
     pub(crate) body: Body,
 }
 
+/// What a request needs to know of a rule before it loads the rule itself.
+#[derive(Debug)]
+pub(crate) struct Outline {
+    pub(crate) stage: Stage,
+    pub(crate) sieve: Sieve,
+    pub(crate) footprint: Footprint,
+}
+
 impl Rule {
+    /// The rule must be in its final place, or its footprint is of no use.
+    pub(crate) fn outline(&self, policy_name: &str) -> Outline {
+        let mut footprint = Footprint::default();
+        footprint.add(self);
+        footprint.add(policy_name);
+        self.matcher.mark(&mut footprint);
+        match &self.body {
+            Body::Cel(body) => body.mark(&mut footprint),
+            Body::Classic(body) => body.mark(&mut footprint),
+            Body::Native(_) | Body::Broken(_) => {}
+        }
+        Outline { stage: self.stage, sieve: Sieve::of_rule(&self.matcher), footprint }
+    }
+
     /// Only a classic rule has one.
     pub(crate) fn name(&self) -> Option<&str> {
         if let Body::Classic(body) = &self.body { Some(body.name()) } else { None }

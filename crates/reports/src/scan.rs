@@ -80,6 +80,9 @@ impl<'p> Scan<'p> {
         let mut responses = Vec::with_capacity(candidates.len());
         for stage in [Stage::Mutate, Stage::VerifyImages, Stage::Validate] {
             let policies: Vec<_> = candidates.iter().copied().filter(|it| it.policy().has_stage(stage)).collect();
+            if policies.is_empty() {
+                continue;
+            }
             let all = inquiry.evaluate_each(&policies, stage, request).await;
             responses.extend(all.into_iter().filter(|it| !it.results.is_empty()).map(|response| (stage, response)));
         }

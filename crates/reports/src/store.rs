@@ -3,7 +3,6 @@
 use ephor_api::report::{PolicyReport, PolicyResult, Summary};
 use ephor_runtime::client::METADATA_ONLY;
 use ephor_runtime::watch::Source;
-
 use http::header::ACCEPT;
 use kube::Client;
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
-
 use std::time::Duration;
 
 use http::header::ACCEPT;

@@ -79,7 +79,7 @@ impl Token {
         outcome.map_err(|error| unresolved(chosen.spelled(&holes), error))
     }
 
-    fn query(&self) -> Result<&Query, Error> {
+    pub(super) fn query(&self) -> Result<&Query, Error> {
         self.query.as_ref().map_err(|error| Error::clone(error))
     }
 

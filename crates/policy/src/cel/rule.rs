@@ -2,7 +2,7 @@
 
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Inputs, Variables};
-use ephor_json::{Json, Object};
+use ephor_json::{Footprint, Json, Object};
 
 use super::annotations::Annotations;
 use super::authorization::{Authorization, undecided};
@@ -90,6 +90,15 @@ impl CelRule {
         }
         response.results.push(result);
         Ok(())
+    }
+
+    pub(crate) fn mark(&self, footprint: &mut Footprint) {
+        footprint.add(self);
+        self.conditions.programs.iter().for_each(|condition| condition.mark(footprint));
+        if let Action::Validate(validation) = &self.action {
+            validation.mark(footprint);
+        }
+        self.variables.mark(footprint);
     }
 
     fn run_on_targets<'p>(

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use ephor_api::cel as api;
 use ephor_cel::{Evaluation, Expect, Program};
+use ephor_json::Footprint;
 
 use super::annotations::Annotations;
 use super::compiler::Compiler;
@@ -41,6 +42,10 @@ impl Validation {
             Some(Check { expression: expression?, message })
         };
         Validation(checks.iter().enumerate().filter_map(compile).collect())
+    }
+
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        self.0.iter().for_each(|check| check.expression.mark(footprint));
     }
 
     pub(super) fn run<'p: 'a, 'a>(

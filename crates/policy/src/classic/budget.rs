@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ephor_formats::{Glob, glob};
+use ephor_formats::glob;
 use ephor_lookup::Answers;
 
 pub(super) const MAX_STEPS: usize = 50_000_000;
@@ -10,19 +10,20 @@ const BYTES_PER_STEP: usize = 16;
 
 /// Once it is spent every test is false, and the rule's result is replaced by an error.
 pub(super) struct Budget<'a> {
-    left: Cell<Option<usize>>,
+    /// One more than the steps that are left, so that zero means spent.
+    left: Cell<usize>,
     answers: &'a Answers,
 }
 
 impl<'a> Budget<'a> {
     pub(super) fn new(answers: &'a Answers) -> Self {
-        Budget { left: Cell::new(Some(answers.steps_up_to(MAX_STEPS))), answers }
+        Budget { left: Cell::new(answers.steps_up_to(MAX_STEPS) + 1), answers }
     }
 
     /// False if there was not enough.
     #[inline]
     pub(super) fn spend(&self, steps: usize) -> bool {
-        self.left.set(self.left.get().and_then(|left| left.checked_sub(steps)));
+        self.left.update(|left| left.saturating_sub(steps));
         if self.is_spent() {
             self.answers.note_out_of_steps();
         }
@@ -41,14 +42,7 @@ impl<'a> Budget<'a> {
         self.scan(glob::cost(pattern, text)) && glob::matches(pattern, text)
     }
 
-    pub(super) fn matches(&self, pattern: &Glob, text: &str) -> bool {
-        if pattern.is_literal() {
-            return self.scan(pattern.as_str().len()) && pattern.matches(text);
-        }
-        self.glob(pattern.as_str(), text)
-    }
-
     pub(super) fn is_spent(&self) -> bool {
-        self.left.get().is_none()
+        self.left.get() == 0
     }
 }

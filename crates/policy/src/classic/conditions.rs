@@ -3,6 +3,7 @@
 use bumpalo::collections::Vec as ArenaVec;
 use ephor_api::classic as api;
 use ephor_jmespath::Template;
+use ephor_json::Footprint;
 use serde_json::Value;
 
 use super::operator::{Operator, Side};
@@ -70,9 +71,26 @@ impl Conditions {
         self.any.is_none() && self.all.is_empty()
     }
 
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        for condition in self.any.iter().flatten().chain(&self.all) {
+            footprint.add(condition);
+            condition.key.mark(footprint);
+            condition.value.mark(footprint);
+        }
+    }
+
     /// Both lists are tested, each as far as it needs to be, so an error in `all` shows even if `any` has failed.
+    #[inline]
     pub(super) fn test<'a>(&'a self, scope: Scope<'_, 'a>) -> Result<Verdict<'a>, Halt> {
         self.check()?;
+        if self.is_empty() {
+            scope.trace().keep(true);
+            return Ok(Verdict { holds: true, messages: &[], separator: "" });
+        }
+        self.test_lists(scope)
+    }
+
+    fn test_lists<'a>(&'a self, scope: Scope<'_, 'a>) -> Result<Verdict<'a>, Halt> {
         let arena = scope.run.scene.arena;
         let (mut agreeing, mut objecting) = (ArenaVec::new_in(arena), ArenaVec::new_in(arena));
         let mut finds = |list: &str, conditions: &'a [Condition], wanted: bool| {

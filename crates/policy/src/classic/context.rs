@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ephor_api::classic as api;
 use ephor_formats::go;
 use ephor_jmespath::{Error, Query, Scope as _, SyntaxError, Template};
-use ephor_json::{Json, MAX_DEPTH};
+use ephor_json::{Footprint, Json, MAX_DEPTH};
 
 use super::scope::Scope;
 use super::source::Source;
@@ -220,6 +220,10 @@ pub(super) fn size(value: Json<'_>) -> usize {
 }
 
 impl Expression {
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        self.query.iter().for_each(|query| query.mark(footprint));
+    }
+
     pub(super) fn compile(text: &str) -> Self {
         Expression { text: text.into(), query: Query::with_holes(text) }
     }

@@ -2,7 +2,7 @@
 
 use ephor_api::classic as api;
 use ephor_jmespath::Error;
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 
 use super::conditions::Conditions;
 use super::context::{Context, Expression};
@@ -24,6 +24,11 @@ impl Loop {
     ) -> Self {
         let (context, preconditions) = (Context::compile(context), Conditions::typed(conditions));
         Loop { list: Expression::compile(list), context, preconditions }
+    }
+
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        self.list.mark(footprint);
+        self.preconditions.mark(footprint);
     }
 
     /// Each element with its position. A value that is no list is a list of one, and nulls are passed over.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ephor_api::classic::Manifests;
 use ephor_jmespath::Template;
-use ephor_json::{Json, Object};
+use ephor_json::{Footprint, Json, Object};
 
 use super::budget::MAX_STEPS;
 use super::cel::{CelValidation, MatchConditions};
@@ -81,6 +81,15 @@ impl ClassicRule {
 
     pub(crate) fn position(&self) -> Option<usize> {
         self.traits.position
+    }
+
+    pub(crate) fn mark(&self, footprint: &mut Footprint) {
+        footprint.add(self);
+        footprint.add(self.name());
+        self.preconditions.mark(footprint);
+        if let Action::Validate(validation) = &self.action {
+            validation.mark(footprint);
+        }
     }
 
     /// A policy whose templates or filters ask for one has to have `background` off, so only CEL is left to look at.

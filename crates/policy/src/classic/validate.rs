@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use ephor_api::classic as api;
 use ephor_jmespath::{Error, Template};
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 use serde_json::Value;
 
 use super::conditions::{Conditions, Message, Verdict};
@@ -62,6 +62,10 @@ impl Validation {
 
     pub(super) fn run<'p: 'a, 'a>(&'p self, scope: Scope<'_, 'a>) -> Result<Finding<'p>, Needed> {
         self.check(&self.check, scope, scope.run.scene.request.object)
+    }
+
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        self.check.mark(footprint);
     }
 
     /// `subject` is what patterns apply to. It is null on DELETE, until a loop puts an element there.
@@ -248,6 +252,23 @@ fn any_passed(rule: &str, index: usize) -> String {
 }
 
 impl Check {
+    fn mark(&self, footprint: &mut Footprint) {
+        match self {
+            Check::Deny(conditions, _) => conditions.mark(footprint),
+            Check::Pattern(patterns, _) | Check::AnyPattern(patterns, _) => match patterns {
+                Patterns::Fixed(patterns) => patterns.iter().for_each(|pattern| pattern.mark(footprint)),
+                Patterns::Variable(template) => template.mark(footprint),
+            },
+            Check::ForEach(entries) => {
+                for entry in entries {
+                    footprint.add(entry);
+                    entry.each.mark(footprint);
+                    entry.check.iter().for_each(|check| check.mark(footprint));
+                }
+            }
+        }
+    }
+
     fn compile(
         rule: &str,
         deny: Option<&api::Deny>,

@@ -1,6 +1,7 @@
 //! `matchConstraints`: two selectors and two lists of resource rules.
 
 use ephor_api::cel::{self as api, MatchResources};
+use ephor_json::Footprint;
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
@@ -58,6 +59,11 @@ impl Constraints {
             objects: selector("objectSelector", source.object_selector.as_ref()),
             or_untyped: false,
         }
+    }
+
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        footprint.add(self.rules.as_slice());
+        footprint.add(self.excluded.as_slice());
     }
 
     /// Matches no resource, since its one rule lists none.

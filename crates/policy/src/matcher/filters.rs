@@ -4,7 +4,7 @@ use std::fmt;
 
 use ephor_api::classic as api;
 use ephor_formats::{Glob, glob};
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use smallvec::SmallVec;
 
@@ -113,6 +113,13 @@ impl Filters {
         let covers = |filter: &Filter| filter.objection_to_type(operation, resource, "").is_none();
         let mut filters = self.included.filters.iter();
         if self.included.needs_all { filters.all(covers) } else { filters.any(covers) }
+    }
+
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        for filter in self.included.filters.iter().chain(&self.excluded.filters) {
+            footprint.add(filter);
+            footprint.add(filter.operations.as_slice());
+        }
     }
 
     pub(super) fn needs_all(&self) -> bool {

@@ -9,7 +9,7 @@ mod resource_rule;
 mod selector;
 mod sieve;
 
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 use ephor_lookup::{Lookup, Miss};
 
 pub(crate) use self::constraints::Constraints;
@@ -55,6 +55,14 @@ impl Matcher {
             Matcher::Constraints(constraints) => constraints.may_match(operation, resource),
             Matcher::Filters(filters) => filters.may_match(operation, resource),
             Matcher::Payload | Matcher::Nothing => false,
+        }
+    }
+
+    pub(crate) fn mark(&self, footprint: &mut Footprint) {
+        match self {
+            Matcher::Constraints(constraints) => constraints.mark(footprint),
+            Matcher::Filters(filters) => filters.mark(footprint),
+            Matcher::Payload | Matcher::Nothing => {}
         }
     }
 

@@ -42,6 +42,8 @@ const LIGHT_STEPS: u64 = 25_000;
 const TURN: Duration = Duration::from_millis(1);
 /// Light policies still run for this long after the deadline, so that one hanging lookup hides no other result.
 const OVERTIME: Duration = Duration::from_millis(100);
+/// Policies that are prefetched and counted together. They fit the processor's second-level cache.
+const BATCH: usize = 32;
 
 #[derive(Clone)]
 pub struct Lookups(Arc<Sources>);
@@ -63,6 +65,7 @@ pub struct Inquiry {
     /// Calls to services carry the token. A tenant could collect it, so those of a namespaced policy do not.
     sends_token: bool,
     deadline: Instant,
+    overtime_ends: Instant,
     scratch: Arena,
     /// When this is to let other tasks run again.
     next_rest: Instant,
@@ -94,6 +97,7 @@ impl Lookups {
             writes,
             sends_token: false,
             deadline,
+            overtime_ends: deadline + OVERTIME,
             scratch: Arena::with_capacity(4 << 10),
             next_rest: Instant::now() + TURN,
         }
@@ -111,8 +115,11 @@ impl Inquiry {
         stage: Stage,
         request: &Request<'_>,
     ) -> Response<'p> {
-        let mut responses = self.evaluate_each(&[policy], stage, request).await;
-        responses.pop().unwrap_or_else(|| Response { policy: policy.policy(), results: Vec::new(), patched: None })
+        let settings = Arc::clone(&self.settings);
+        let request = &Request { settings: settings.context(), ..*request };
+        let (response, time) = self.timed(policy, stage, request, &mut Instant::now()).await;
+        metrics::evaluated(request, stage, std::slice::from_ref(&response), &[time]);
+        response
     }
 
     /// As [`Inquiry::evaluate`], for policies that all see the same request. There is one response for each.
@@ -124,32 +131,46 @@ impl Inquiry {
     ) -> Vec<Response<'p>> {
         let settings = Arc::clone(&self.settings);
         let request = &Request { settings: settings.context(), ..*request };
-        let (mut responses, mut started) = (Vec::with_capacity(policies.len()), Instant::now());
-        let overtime_ends = self.deadline + OVERTIME;
-        for policy in policies {
-            if started > self.next_rest {
-                tokio::task::yield_now().await;
-                started = Instant::now();
-                self.next_rest = started + TURN;
+        let mut responses = Vec::with_capacity(policies.len());
+        for batch in policies.chunks(BATCH) {
+            batch.iter().for_each(|active| active.policy().prefetch(stage, request));
+            let (earlier, mut times, mut clock) = (responses.len(), [Duration::ZERO; BATCH], Instant::now());
+            for (policy, time) in batch.iter().zip(&mut times) {
+                let response;
+                (response, *time) = self.timed(policy, stage, request, &mut clock).await;
+                responses.push(response);
             }
-            let sends_token = !policy.policy().kind().is_namespaced();
-            if std::mem::replace(&mut self.sends_token, sends_token) != sends_token {
-                self.answers.forget_replies_of_services();
-            }
-            let light_steps = if started < overtime_ends { LIGHT_STEPS } else { 0 };
-            let span = traces::policy(policy.policy(), request);
-            let response = match self.attempt(light_steps, policy, stage, request) {
-                Ok(response) if !self.answers.ran_out_of_steps() => self.masked(response),
-                first => {
-                    Box::pin(self.persist(first, light_steps, policy, stage, request).instrument(span.clone())).await
-                }
-            };
-            traces::conclude(&span, &response);
-            let ended = Instant::now();
-            metrics::evaluated(request, stage, &response, ended - std::mem::replace(&mut started, ended));
-            responses.push(response);
+            metrics::evaluated(request, stage, responses.split_at(earlier).1, &times);
         }
         responses
+    }
+
+    /// `clock` is the time now, before and after, so that a row of policies reads it once for each.
+    async fn timed<'p>(
+        &mut self,
+        policy: &'p ActivePolicy,
+        stage: Stage,
+        request: &Request<'_>,
+        clock: &mut Instant,
+    ) -> (Response<'p>, Duration) {
+        if *clock > self.next_rest {
+            tokio::task::yield_now().await;
+            *clock = Instant::now();
+            self.next_rest = *clock + TURN;
+        }
+        let sends_token = !policy.policy().kind().is_namespaced();
+        if std::mem::replace(&mut self.sends_token, sends_token) != sends_token {
+            self.answers.forget_replies_of_services();
+        }
+        let light_steps = if *clock < self.overtime_ends { LIGHT_STEPS } else { 0 };
+        let span = traces::policy(policy.policy(), request);
+        let response = match self.attempt(light_steps, policy, stage, request) {
+            Ok(response) if !self.answers.ran_out_of_steps() => self.masked(response),
+            first => Box::pin(self.persist(first, light_steps, policy, stage, request).instrument(span.clone())).await,
+        };
+        traces::conclude(&span, &response);
+        let started = std::mem::replace(clock, Instant::now());
+        (response, *clock - started)
     }
 
     /// Goes on from a first attempt that has stopped for a lookup, or has run out of light steps.

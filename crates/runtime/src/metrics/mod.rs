@@ -4,21 +4,24 @@
 //! `prometheus` crate's types only during a scrape.
 
 mod exposure;
+mod labels;
 mod results;
 mod series;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use http::{Method, StatusCode};
 use k8s_openapi::api::core::v1::ConfigMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::TextEncoder;
 use prometheus::proto::MetricType;
 
 use self::exposure::Exposure;
+use self::labels::Labels;
 pub use self::results::{classic_labels, operation_label, rule_type_label};
 pub(crate) use self::results::{evaluated, forget_all_but};
-use self::series::{Family, Labels};
+use self::series::Family;
 use crate::otlp::wire;
 use crate::server::{self, Reply};
 use crate::watch::Source;
@@ -63,11 +66,8 @@ impl Metric {
     }
 
     /// Counts an event in the first metric, and observes its duration in the second.
-    pub fn timed([counter, histogram]: &[Metric; 2], labels: &[&str], time: std::time::Duration) {
-        // With no lock between them, the two series come from memory at the same time.
-        let (labels, mut counter, mut histogram) = (&Labels::new(labels), counter.0.lock(), histogram.0.lock());
-        counter.add(labels, 1.0);
-        histogram.add(labels, time.as_secs_f64());
+    pub fn timed(metrics: &[Metric; 2], labels: &[&str], time: Duration) {
+        Timings::begin(metrics).add(labels, time);
     }
 
     pub fn set(&self, labels: &[&str], value: f64) {
@@ -77,6 +77,25 @@ impl Metric {
     /// Drops the series whose value of this label is not wanted any more.
     pub fn retain(&self, label: &str, wanted: impl Fn(&str) -> bool) {
         self.0.lock().retain(label, wanted);
+    }
+}
+
+/// As [`Metric::timed`], for a row of events. It holds the locks of both metrics.
+struct Timings<'a> {
+    counter: MutexGuard<'a, Family>,
+    histogram: MutexGuard<'a, Family>,
+    labels: Labels<'a>,
+}
+
+impl<'a> Timings<'a> {
+    fn begin([counter, histogram]: &'a [Metric; 2]) -> Self {
+        Timings { counter: counter.0.lock(), histogram: histogram.0.lock(), labels: Labels::default() }
+    }
+
+    fn add(&mut self, labels: &[&'a str], time: Duration) {
+        self.labels.change_to(labels);
+        self.counter.add(&self.labels, 1.0);
+        self.histogram.add(&self.labels, time.as_secs_f64());
     }
 }
 
@@ -102,7 +121,7 @@ pub(crate) async fn serve(process: &Process) -> Result<(), StartError> {
 async fn follow(mut settings: Mirror<Arc<Exposure>>) {
     loop {
         let exposure = settings.only().unwrap_or_default();
-        let lifetime = exposure.refresh_interval.unwrap_or(std::time::Duration::MAX);
+        let lifetime = exposure.refresh_interval.unwrap_or(Duration::MAX);
         expose(exposure);
         INFO.set(&[env!("CARGO_PKG_VERSION")], 1.0);
         if tokio::time::timeout(lifetime, settings.changed()).await.is_err() {

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use ephor_policy::{Operation, Origin, Policy, PolicySet, Request, Response, Stage};
+use ephor_policy::{Operation, Origin, Policy, PolicySet, Request, Response, RuleResult, Stage};
 
-use super::Metric;
+use super::{Metric, Timings};
 
 /// The labels of the CEL kinds. Mutating policies have all but the last, and generating ones all but the last two.
 const CEL_LABELS: &[&str] = &[
@@ -95,22 +95,31 @@ static EXCEPTION_USES: LazyLock<Metric> = LazyLock::new(|| {
     Metric::counter("ephor_exception_uses_total", "Results in which an exception exempted something.", &["exception"])
 });
 
-/// `time` is the policy's, which its rules share equally.
-pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response<'_>, time: Duration) {
-    let Response { policy, results, .. } = response;
+/// `times` has each policy's, which its rules share equally.
+pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, responses: &[Response<'_>], times: &[Duration]) {
     if request.focus.triggers_only {
         return;
     }
-    let Some(time) = u32::try_from(results.len()).ok().and_then(|count| time.checked_div(count)) else { return };
-    for exception in results.iter().flat_map(|result| result.exceptions_used()) {
+    for exception in responses.iter().flat_map(|response| &response.results).flat_map(RuleResult::exceptions_used) {
         EXCEPTION_USES.add(&[&exception.identity().key], 1.0);
     }
-    let [classic, validating, mutating, generating, verifying] = &*RESULTS;
-    let (kind, namespace, operation) = (request.resource.kind, request.namespace, operation_label(request.operation));
-    let cause = if request.origin == Origin::Admission { "admission_request" } else { "background_scan" };
-    if policy.kind().is_classic() {
+    let mut times = times.iter();
+    for alike in responses.chunk_by(|one, next| one.policy.kind() == next.policy.kind()) {
+        let shares = alike.iter().zip(&mut times).filter_map(|(response, time)| {
+            Some((response, time.checked_div(u32::try_from(response.results.len()).ok()?)?))
+        });
+        match alike.first().map(|response| response.policy) {
+            Some(policy) if !policy.kind().is_classic() => count_cel(request, policy.nominal_stage("", stage), shares),
+            _ => count_classic(request, stage, shares),
+        }
+    }
+}
+
+fn count_classic<'r>(request: &Request<'_>, stage: Stage, shares: impl Iterator<Item = (&'r Response<'r>, Duration)>) {
+    let ([classic, ..], [kind, namespace, operation, cause]) = (&*RESULTS, request_labels(request));
+    let (mut timings, dry_run) = (Timings::begin(classic), flag(request.dry_run));
+    for (Response { policy, results, .. }, time) in shares {
         let [name, home, mode, background, scope] = classic_labels(policy);
-        let dry_run = flag(request.dry_run);
         for result in results {
             let (rule, outcome) = (result.rule, result.outcome.as_str());
             let rule_type = rule_type_label(policy.nominal_stage(rule, stage));
@@ -118,24 +127,35 @@ pub(crate) fn evaluated(request: &Request<'_>, stage: Stage, response: &Response
                 name, home, mode, background, scope, kind, namespace, operation, rule, rule_type, outcome, cause,
                 dry_run,
             ];
-            Metric::timed(classic, &labels, time);
+            timings.add(&labels, time);
         }
-        return;
     }
-    let (metrics, names) = match policy.nominal_stage("", stage) {
+}
+
+fn count_cel<'r>(request: &Request<'_>, stage: Stage, shares: impl Iterator<Item = (&'r Response<'r>, Duration)>) {
+    let [_, validating, mutating, generating, verifying] = &*RESULTS;
+    let (metrics, names) = match stage {
         Stage::VerifyImages => (verifying, CEL_LABELS),
         Stage::Validate => (validating, CEL_LABELS),
         Stage::Mutate | Stage::MutateExisting => (mutating, MUTATING_LABELS),
         Stage::Generate => (generating, GENERATING_LABELS),
         Stage::Delete => return,
     };
-    let (identity, background) = (policy.identity(), flag(policy.runs_in_background()));
-    let mode = if policy.enforces() { "Deny" } else { "Audit" };
-    for outcome in results.iter().map(|result| result.outcome.as_str()) {
-        let labels =
-            [&identity.name, &identity.namespace, kind, namespace, operation, cause, outcome, background, mode];
-        Metric::timed(metrics, labels.split_at(names.len()).0, time);
+    let (mut timings, [kind, namespace, operation, cause]) = (Timings::begin(metrics), request_labels(request));
+    for (Response { policy, results, .. }, time) in shares {
+        let (identity, background) = (policy.identity(), flag(policy.runs_in_background()));
+        let mode = if policy.enforces() { "Deny" } else { "Audit" };
+        for outcome in results.iter().map(|result| result.outcome.as_str()) {
+            let labels =
+                [&identity.name, &identity.namespace, kind, namespace, operation, cause, outcome, background, mode];
+            timings.add(labels.split_at(names.len()).0, time);
+        }
     }
+}
+
+fn request_labels<'a>(request: &Request<'a>) -> [&'a str; 4] {
+    let cause = if request.origin == Origin::Admission { "admission_request" } else { "background_scan" };
+    [request.resource.kind, request.namespace, operation_label(request.operation), cause]
 }
 
 /// Drops the series of deleted policies and exceptions, which would otherwise use up the limit on series.

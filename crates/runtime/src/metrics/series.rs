@@ -1,24 +1,18 @@
 //! The series of one metric, bounded in number and in size.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
-use std::sync::LazyLock;
 
-use foldhash::quality::RandomState;
 use nohash_hasher::BuildNoHashHasher;
 use prometheus::TextEncoder;
 use prometheus::proto::{self, MetricType};
 use prost::Message;
 
 use super::exposure::{Exposure, Shape};
+use super::labels::{Labels, MOST_LABELS, OVERFLOW, shortened};
 use crate::otlp::wire;
 
 /// Past this many series, new ones are counted in one whose labels are all [`OVERFLOW`].
 const MOST_SERIES: usize = 10_000;
-const MOST_LABELS: usize = 16;
-const OVERFLOW: &str = "(other)";
-/// No name in Kubernetes is longer.
-const LONGEST_VALUE: usize = 253;
 /// Ends each value in a series' labels. It is no part of any UTF-8 text.
 const END: u8 = 0xff;
 
@@ -42,29 +36,6 @@ pub(super) struct Series {
     pub(super) sum: f64,
     /// One count for each bound and one for the rest; empty unless the metric is a histogram.
     buckets: Box<[u64]>,
-}
-
-/// The values of a series' labels, hashed once for all metrics that have them.
-pub(super) struct Labels<'a> {
-    values: &'a [&'a str],
-    hashes: [u64; MOST_LABELS],
-    sum: u64,
-}
-
-impl<'a> Labels<'a> {
-    pub(super) fn new(values: &'a [&'a str]) -> Self {
-        // A seed for each place, so that a value counts differently in each and no requester can aim at a series.
-        static SEEDS: LazyLock<[RandomState; MOST_LABELS]> = LazyLock::new(Default::default);
-        let mut hashes = [0; MOST_LABELS];
-        for ((hash, value), seed) in hashes.iter_mut().zip(values).zip(&*SEEDS) {
-            *hash = seed.hash_one(shortened(value));
-        }
-        Labels { values, hashes, sum: hashes.into_iter().fold(0, u64::wrapping_add) }
-    }
-}
-
-fn shortened(value: &str) -> &str {
-    if value.len() > LONGEST_VALUE { OVERFLOW } else { value }
 }
 
 impl Shape {
@@ -112,11 +83,11 @@ impl Family {
     }
 
     pub(super) fn record(&mut self, labels: &Labels<'_>, update: impl FnOnce(&mut Series, &[f64])) {
-        let namespace = self.namespace_label.and_then(|position| labels.values.get(position));
+        let namespace = self.namespace_label.and_then(|position| labels.values().get(position));
         if !self.shape.enabled || namespace.is_some_and(|namespace| !self.shape.namespaces.keeps(namespace)) {
             return;
         }
-        match self.series.get_mut(&self.key(labels)) {
+        match self.series.get_mut(&labels.key(&self.shape.hidden)) {
             Some(series) => update(series, &self.shape.bounds),
             None => self.record_first(labels, update),
         }
@@ -127,17 +98,9 @@ impl Family {
         let others = || Labels::new([OVERFLOW; MOST_LABELS].split_at(self.labels.len()).0);
         let labels = if self.series.len() < MOST_SERIES { labels } else { &others() };
         let buckets = if self.kind == MetricType::HISTOGRAM { self.shape.bounds.len() + 1 } else { 0 };
-        let spelled = self.shape.exposed(labels.values).flat_map(|value| shortened(value).bytes().chain([END]));
+        let spelled = self.shape.exposed(labels.values()).flat_map(|value| shortened(value).bytes().chain([END]));
         let new = || Series { labels: spelled.collect(), sum: 0.0, buckets: vec![0; buckets].into() };
-        update(self.series.entry(self.key(labels)).or_insert_with(new), &self.shape.bounds);
-    }
-
-    fn key(&self, labels: &Labels<'_>) -> u64 {
-        self.shape
-            .hidden
-            .iter()
-            .filter_map(|position| labels.hashes.get(*position))
-            .fold(labels.sum, |sum, hash| sum.wrapping_sub(*hash))
+        update(self.series.entry(labels.key(&self.shape.hidden)).or_insert_with(new), &self.shape.bounds);
     }
 
     pub(super) fn retain(&mut self, label: &str, wanted: impl Fn(&str) -> bool) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use ephor_formats::glob;
-use ephor_json::Json;
+use ephor_json::{Footprint, Json};
 use ephor_lookup::trace::{Reading, Seen, join, value_at};
 
 pub(super) use self::scalar::Range;
@@ -84,6 +84,10 @@ impl Pattern {
         Pattern(Node::compile(pattern, Place::Elsewhere).0)
     }
 
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        self.0.mark(footprint);
+    }
+
     /// Whether the value passes; a skip does not. This builds no text.
     pub(super) fn holds(&self, value: Json<'_>, budget: &Budget) -> bool {
         Walk::quiet(budget).run(&self.0, value).is_ok()
@@ -130,6 +134,18 @@ impl Anchor {
 }
 
 impl Node {
+    fn mark(&self, footprint: &mut Footprint) {
+        footprint.add(self);
+        match self {
+            Node::Scalar(scalar) => scalar.mark(footprint),
+            Node::Map(members, _) => {
+                footprint.add(members.as_slice());
+                members.iter().for_each(|member| member.pattern.mark(footprint));
+            }
+            Node::List(items) => items.iter().for_each(|item| item.mark(footprint)),
+        }
+    }
+
     /// The node, and whether there is an anchor anywhere in it.
     fn compile(pattern: Json<'_>, place: Place) -> (Node, bool) {
         let mut anchored = false;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use compact_str::CompactString;
-use ephor_formats::{Glob, Quantity, duration, go};
-use ephor_json::Json;
+use ephor_formats::{Quantity, duration, go};
+use ephor_json::{Footprint, Json};
 
 use crate::classic::budget::Budget;
 use crate::classic::operator::number;
@@ -33,7 +33,7 @@ pub(in crate::classic) struct Range([Operand; 2]);
 
 #[derive(Debug)]
 pub(super) struct Operand {
-    glob: Glob,
+    pattern: CompactString,
     duration: Option<i64>,
     quantity: Option<Box<Quantity>>,
 }
@@ -46,6 +46,16 @@ impl Scalar {
             Json::Bool(value) => Scalar::Bool(value),
             Json::Str(text) => Scalar::Text(text.into(), text.split('|').map(terms).collect()),
             _ => number(pattern).map_or(Scalar::Null, Scalar::Number),
+        }
+    }
+
+    /// The first alternative is the one that is always tested.
+    pub(super) fn mark(&self, footprint: &mut Footprint) {
+        if let Scalar::Text(_, alternatives) = self
+            && let Some(terms) = alternatives.first()
+        {
+            footprint.add(terms);
+            footprint.add(terms.as_slice());
         }
     }
 
@@ -134,7 +144,7 @@ impl Operand {
     fn parse(text: &str) -> Self {
         let text = text.trim();
         let quantity = Quantity::parse(text).ok().map(Box::new);
-        Operand { glob: Glob::new(text), duration: duration::recognize(text), quantity }
+        Operand { pattern: text.into(), duration: duration::recognize(text), quantity }
     }
 
     /// How the value compares with this, as a duration or else as a quantity. A missing value counts as zero.
@@ -164,6 +174,6 @@ impl Operand {
             Json::Float(value) => go::float_exponent(value).to_string().into(),
             Json::Null | Json::Array(_) | Json::Object(_) => return None,
         };
-        Some(budget.matches(&self.glob, &text))
+        Some(budget.glob(&self.pattern, &text))
     }
 }

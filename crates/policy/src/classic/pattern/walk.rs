@@ -19,12 +19,18 @@ pub(super) struct Walk<'w> {
     found: Vec<(&'w Member, bool)>,
 }
 
-/// Its texts are empty in a quiet walk.
+/// Small enough to be returned in registers.
 struct Stop {
     kind: Kind,
+    /// A quiet walk has none.
+    detail: Option<Box<Detail>>,
+}
+
+#[derive(Default)]
+struct Detail {
     path: String,
     cause: String,
-    blame: Option<Box<Blame>>,
+    blame: Option<Blame>,
 }
 
 /// Where a walk stopped.
@@ -65,12 +71,13 @@ impl<'w> Walk<'w> {
     }
 
     #[cold]
-    pub(super) fn blame(pattern: &'w Node, value: Json<'_>, budget: &'w Budget) -> Option<Box<Blame>> {
-        Walk { blames: true, ..Self::quiet(budget) }.node(pattern, value, &Path::Root).err()?.blame
+    pub(super) fn blame(pattern: &'w Node, value: Json<'_>, budget: &'w Budget) -> Option<Blame> {
+        Walk { blames: true, ..Self::quiet(budget) }.node(pattern, value, &Path::Root).err()?.detail?.blame
     }
 
     pub(super) fn run(mut self, pattern: &'w Node, value: Json<'_>) -> Result<(), Mismatch> {
-        let Err(Stop { kind, path, cause, .. }) = self.node(pattern, value, &Path::Root) else { return Ok(()) };
+        let Err(Stop { kind, detail }) = self.node(pattern, value, &Path::Root) else { return Ok(()) };
+        let Detail { path, cause, .. } = detail.map(|detail| *detail).unwrap_or_default();
         Err(match kind {
             Kind::Skip | Kind::GlobalSkip => Mismatch::Skip(cause),
             // Kyverno drops the path, and so reports an error, if an anchor never met its key.
@@ -88,17 +95,18 @@ impl<'w> Walk<'w> {
         keys.values().any(|found| !found)
     }
 
+    #[cold]
     #[inline(never)]
     fn stop(&self, kind: Kind, path: &Path<'_>, cause: fmt::Arguments<'_>) -> Step {
-        let blame = self.blames.then(|| Box::new(path.blame()));
+        let blame = self.blames.then(|| path.blame());
         let (path, cause) = if self.explains { (path.to_string(), cause.to_string()) } else { Default::default() };
         self.budget.scan(path.len() + cause.len());
-        Err(Stop { kind, path, cause, blame })
+        Err(Stop { kind, detail: (self.explains || self.blames).then(|| Box::new(Detail { path, cause, blame })) })
     }
 
     fn node(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
         if !self.budget.spend(1) {
-            return Err(Stop { kind: Kind::Error, path: String::new(), cause: String::new(), blame: None });
+            return Err(Stop { kind: Kind::Error, detail: None });
         }
         match (pattern, value) {
             (Node::Scalar(scalar), _) => {
@@ -151,6 +159,7 @@ impl<'w> Walk<'w> {
         others.iter().try_for_each(|member| self.member(member, object, path))
     }
 
+    #[cold]
     fn note_keys(&mut self, anchors: &'w [Member], object: Object<'_>) {
         for member in anchors.iter().filter(|m| matches!(m.anchor, Some(Anchor::Condition | Anchor::Existence))) {
             let found = object.get(&member.key).is_some()
@@ -163,22 +172,38 @@ impl<'w> Walk<'w> {
         }
     }
 
+    #[inline(always)]
+    fn member(&mut self, member: &'w Member, object: Object<'_>, path: &Path<'_>) -> Step {
+        if member.wild
+            && let Some(outcome) = self.wild_member(member, object, path)
+        {
+            return outcome;
+        }
+        match (member.anchor, object.get(&member.key)) {
+            // Most members are about an optional field that is not there.
+            (Some(Anchor::Equality | Anchor::Negation), None) => {
+                self.budget.spend(1);
+                Ok(())
+            }
+            (_, value) => self.key(member, &member.key, value, path),
+        }
+    }
+
     /// Of the keys that a wildcard matches Kyverno tests one at random. This gives the strictest of its answers: one
     /// key is enough to meet a condition, and one is enough to fail anything else.
-    fn member(&mut self, member: &'w Member, object: Object<'_>, path: &Path<'_>) -> Step {
-        if member.wild && self.budget.spend(object.len()) {
-            let is_condition = matches!(member.anchor, Some(Anchor::Condition | Anchor::Global));
-            let (budget, mut outcome) = (self.budget, None);
-            for (key, value) in object.iter().filter(|(key, _)| budget.glob(&member.key, key)) {
-                if outcome.insert(self.key(member, key, Some(value), path)).is_ok() == is_condition {
-                    break;
-                }
-            }
-            if let Some(outcome) = outcome {
-                return outcome;
+    #[inline(never)]
+    fn wild_member(&mut self, member: &'w Member, object: Object<'_>, path: &Path<'_>) -> Option<Step> {
+        if !self.budget.spend(object.len()) {
+            return None;
+        }
+        let is_condition = matches!(member.anchor, Some(Anchor::Condition | Anchor::Global));
+        let (budget, mut outcome) = (self.budget, None);
+        for (key, value) in object.iter().filter(|(key, _)| budget.glob(&member.key, key)) {
+            if outcome.insert(self.key(member, key, Some(value), path)).is_ok() == is_condition {
+                break;
             }
         }
-        self.key(member, &member.key, object.get(&member.key), path)
+        outcome
     }
 
     fn key(&mut self, member: &'w Member, key: &str, value: Option<Json<'_>>, parent: &Path<'_>) -> Step {
@@ -187,9 +212,11 @@ impl<'w> Walk<'w> {
         match (member.anchor, value) {
             (None | Some(Anchor::Add), _) => match (pattern, value.unwrap_or_default()) {
                 (Node::Scalar(scalar), value) if scalar.written() == Json::Str("*") => match value {
-                    Json::Null => self
-                        .stop(Kind::Fail, parent, format_args!("{parent}/{key} not found"))
-                        .map_err(|stop| Stop { blame: self.blames.then(|| Box::new(path.blame())), ..stop }),
+                    // Kyverno's message names the map, but the key is to blame.
+                    Json::Null => {
+                        let place = if self.blames { path } else { parent };
+                        self.stop(Kind::Fail, place, format_args!("{parent}/{key} not found"))
+                    }
                     _ => Ok(()),
                 },
                 (_, value) => self.node(pattern, value, path),
@@ -200,10 +227,10 @@ impl<'w> Walk<'w> {
             }
             (Some(_), None) => Ok(()),
             (Some(Anchor::Condition), Some(value)) => self.node(pattern, value, path).or_else(|stop| {
-                self.stop(Kind::Skip, path, format_args!("conditional anchor mismatch: {}", stop.cause))
+                self.stop(Kind::Skip, path, format_args!("conditional anchor mismatch: {}", stop.cause()))
             }),
             (Some(Anchor::Global), Some(value)) => self.node(pattern, value, path).or_else(|stop| {
-                self.stop(Kind::GlobalSkip, path, format_args!("global anchor mismatch: {}", stop.cause))
+                self.stop(Kind::GlobalSkip, path, format_args!("global anchor mismatch: {}", stop.cause()))
             }),
             (Some(Anchor::Equality), Some(value)) => self.node(pattern, value, path),
             (Some(Anchor::Existence), Some(value)) => self.existence(pattern, value, path),
@@ -215,6 +242,7 @@ impl<'w> Walk<'w> {
         }
     }
 
+    #[inline(never)]
     fn existence(&mut self, pattern: &'w Node, value: Json<'_>, path: &Path<'_>) -> Step {
         let Json::Array(items) = value else {
             let end = "Existence ^ () anchor can be used only on list/array type resource";
@@ -269,6 +297,10 @@ impl<'w> Walk<'w> {
 }
 
 impl Stop {
+    fn cause(&self) -> &str {
+        self.detail.as_ref().map_or("", |detail| &detail.cause)
+    }
+
     fn is_skip(&self) -> bool {
         matches!(self.kind, Kind::Skip | Kind::GlobalSkip)
     }
@@ -282,8 +314,10 @@ impl Skips {
     fn add(&mut self, stop: Stop) {
         match &mut self.0 {
             None => self.0 = Some(stop),
-            Some(_) if stop.cause.is_empty() => {}
-            Some(first) => first.cause.extend(["; ", &stop.cause]),
+            Some(Stop { detail: Some(first), .. }) if !stop.cause().is_empty() => {
+                first.cause.extend(["; ", stop.cause()])
+            }
+            Some(_) => {}
         }
     }
 
