@@ -1608,8 +1608,8 @@ spec:
             failureThreshold: 6
             httpGet:
               path: /health/readiness
-              port: https
-              scheme: HTTPS
+              port: metrics-port
+              scheme: HTTP
             periodSeconds: 5
             timeoutSeconds: 5
           startupProbe:
@@ -1884,8 +1884,8 @@ spec:
             failureThreshold: 6
             httpGet:
               path: /health/readiness
-              port: https
-              scheme: HTTPS
+              port: metrics-port
+              scheme: HTTP
             periodSeconds: 5
             timeoutSeconds: 5
           startupProbe:

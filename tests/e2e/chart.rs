@@ -120,6 +120,23 @@ fn values_reach_the_objects() -> Result<()> {
 }
 
 #[test]
+fn readiness_is_asked_on_the_metrics_port_only_if_that_is_sure_to_answer() -> Result<()> {
+    for (values, port, scheme) in [
+        ("{}", json!("metrics-port"), "HTTP"),
+        ("{metering: {secure: true}}", json!("https"), "HTTPS"),
+        ("{container: {extraArgs: {metricsHost: 127.0.0.1}}}", json!("https"), "HTTPS"),
+        ("{readinessProbe: {httpGet: {port: 9443}}}", json!(9443), "HTTPS"),
+        ("{readinessProbe: {httpGet: {scheme: HTTPS}}}", json!("https"), "HTTPS"),
+        ("{metering: {secure: true}, readinessProbe: {httpGet: {port: metrics-port}}}", json!("metrics-port"), "HTTPS"),
+    ] {
+        let pod = rendered(&format!("admissionController: {values}"), ADMISSION, POD)?;
+        let expected = json!({"path": "/health/readiness", "port": port, "scheme": scheme});
+        assert_eq!(pod["containers"][0]["readinessProbe"]["httpGet"], expected, "with {values}");
+    }
+    Ok(())
+}
+
+#[test]
 fn values_that_cannot_work_are_refused_with_the_reason() {
     for (namespace, values, reason) in [
         ("kube-system", "{}", "a namespace of its own"),

@@ -444,7 +444,8 @@ admissionController:
     timeoutSeconds: 5
     failureThreshold: 2
   readinessProbe: &webhookReadiness
-    httpGet: {path: /health/readiness, port: https, scheme: HTTPS}
+    # Without a `port` and a `scheme` it asks the metrics port, if that is plain HTTP, and else the webhooks' port.
+    httpGet: {path: /health/readiness}
     periodSeconds: 5
     timeoutSeconds: 5
     failureThreshold: 6

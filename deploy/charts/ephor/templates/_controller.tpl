@@ -34,6 +34,7 @@ What every controller has. A controller's own file starts a dict with `root` and
 {{- $_ := set . "ports" (append .ports (dict "name" "metrics-port" "containerPort" .values.metering.port "protocol" "TCP")) }}
 {{- if (.values.certManager).enabled }}{{ $_ := set .flags "disableCertManagerController" true }}{{ end }}
 {{- include "ephor.telemetry" . }}
+{{- if .env.KYVERNO_SVC }}{{ include "ephor.readiness" . }}{{ end }}
 {{- include "ephor.deployment" . }}
 {{- if .values.rbac.create }}{{ include "ephor.rbac" . }}{{ end }}
 {{- if .values.metricsService.create }}
@@ -48,6 +49,19 @@ What every controller has. A controller's own file starts a dict with `root` and
 {{- if .roots.data }}{{ include "ephor.roots" . }}{{ end }}
 {{- if .env.KYVERNO_SVC }}{{ include "ephor.certificates" . }}{{ end }}
 {{- if .values.networkPolicy.enabled }}{{ include "ephor.networkPolicy" . }}{{ end }}
+{{- end }}
+
+{{/*
+Completes the readiness probe of a controller with webhooks. On their port each probe is a TLS handshake, for which
+reviews wait. Flags in `extraArgs` can put the metrics port out of the kubelet's reach. Writes nothing.
+*/}}
+{{- define "ephor.readiness" }}
+{{- $flags := merge dict (.values.extraArgs | default dict) (.container.extraArgs | default dict) }}
+{{- $notPlain := or .values.metering.secure (pick $flags "metricsHost" "metricsPort" "metricsTLSSecretName") }}
+{{- with (.values.readinessProbe).httpGet }}
+{{- if not (or .port .scheme $notPlain) }}{{ $_ := set . "port" "metrics-port" }}{{ end }}
+{{- $_ := merge . (dict "port" "https" "scheme" (eq (toString .port) "metrics-port" | ternary "HTTP" "HTTPS")) }}
+{{- end }}
 {{- end }}
 
 {{- define "ephor.deployment" }}
