@@ -180,6 +180,38 @@ fn an_edited_or_deleted_report_is_mended() -> Result<()> {
 }
 
 #[test]
+fn an_edited_report_that_cannot_be_read_is_mended_once_it_can() -> Result<()> {
+    let cluster = Story::begin()?;
+    let reports = cluster.reports(&[])?;
+    cluster.apply(&policy("small", "configmaps", SMALL, ""))?;
+    let namespace = cluster.scratch_namespace()?;
+    let object = audited(&namespace, "a", "large")?;
+    reported(&namespace, &object, "small=fail")?;
+
+    cluster.delete("ClusterRoleBinding", "kyverno:reports-controller:view")?.assert_accepted()?;
+    let role = "kyverno:reports-controller:core";
+    let rules = cluster.get("ClusterRole", role)?["rules"].take();
+    let mut fewer = rules.clone();
+    for rule in fewer.as_array_mut().into_iter().flatten().filter(|rule| rule["apiGroups"][0] == "wgpolicyk8s.io") {
+        rule["verbs"] = json!(["list", "watch", "create", "update"]);
+    }
+    let grant =
+        |rules: &Value| cluster.patch("ClusterRole", role, &json!({"rules": rules}).to_string())?.assert_accepted();
+    grant(&fewer)?;
+    let mut edits = 0;
+    let edited = eventually("a read to be refused", || {
+        edits += 1;
+        let edit = format!("results: [{{policy: small, result: pass, message: n{edits}}}]");
+        let edited = namespace.patch("PolicyReport", text(&object, "/metadata/uid"), &edit)?.assert_accepted()?;
+        ensure!(reports.log()?.contains("cannot get resource"));
+        Ok(edited)
+    })?;
+    assert_eq!(namespace.report_on(&object)?["results"], edited["results"]);
+    grant(&rules)?;
+    reported(&namespace, &object, "small=fail").map(drop)
+}
+
+#[test]
 fn a_kind_that_may_not_be_listed_is_named_and_holds_nothing_up() -> Result<()> {
     let cluster = Story::begin()?;
     let reports = cluster.reports(&[])?;
