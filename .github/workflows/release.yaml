@@ -49,6 +49,15 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install
+      # There is no control plane for arm64 on conda-forge, and so no profile.
+      - uses: mamba-org/setup-micromamba@v2
+        if: matrix.arch == 'amd64'
+      - name: Build with a profile
+        if: matrix.arch == 'amd64'
+        run: |
+          rustup component add llvm-tools
+          cargo xtask bench optimize
+          echo "BINARIES=--binaries=target/optimized" >> "$GITHUB_ENV"
       - name: Push the images
         if: matrix.os == 'linux'
         env:
@@ -56,7 +65,7 @@ jobs:
         run: |
           sudo apt-get update && sudo apt-get install --yes skopeo
           skopeo login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
-          cargo xtask images --registry "$REGISTRY" --tag "$VERSION-${{ matrix.arch }}"
+          cargo xtask images ${BINARIES:+"$BINARIES"} --registry "$REGISTRY" --tag "$VERSION-${{ matrix.arch }}"
       - name: Pack the CLI
         run: |
           cargo build --release --locked --workspace --bin ephor

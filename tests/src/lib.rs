@@ -35,7 +35,7 @@ pub use controller::Controller;
 pub use endpoint::Reply;
 pub use link::Network;
 pub use objects::{Objects, text};
-pub use programs::{Binaries, CONTROLLERS, build, cargo, example, find_program, on_path, project_root};
+pub use programs::{Binaries, CONTROLLERS, build, build_with, cargo, example, find_program, on_path, project_root};
 pub use sandbox::{Daemon, Sandbox, free_port};
 pub use story::Story;
 pub use viewer::Viewer;

@@ -68,8 +68,17 @@ pub fn build(sandbox: &Sandbox, binaries: &Binaries, names: &[&str]) -> Result<B
             return Ok(names.iter().map(|name| (name.to_string(), folder.join(name))).collect());
         }
     };
+    build_with(cargo(), sandbox, profile, names)
+}
+
+/// As [`build`], with a [`cargo`] that has settings of its own.
+pub fn build_with(
+    mut cargo: Command,
+    sandbox: &Sandbox,
+    profile: &str,
+    names: &[&str],
+) -> Result<BTreeMap<String, PathBuf>> {
     // With `--workspace`, dependencies get the same features as under `cargo test`, and are built once.
-    let mut cargo = cargo();
     cargo.args(["build", "--workspace", "--profile", profile, "--message-format=json-render-diagnostics"]);
     let messages = sandbox.output(cargo.args(names.iter().map(|name| format!("--bin={name}"))))?;
     let binary = |message: Value| {

@@ -35,7 +35,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     make(options, &binaries, &project_root().join("target/images"))
 }
 
-fn names() -> Vec<&'static str> {
+pub(crate) fn names() -> Vec<&'static str> {
     [CONTROLLERS, &["ephor-ui", "ephor"]].concat()
 }
 

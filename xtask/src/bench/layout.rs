@@ -6,17 +6,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ephor_bench::pod;
 use ephor_e2e::{Binaries, Cluster, build, project_root};
 use regex::Regex;
 
-use super::load::{Generator, Length, Load, Server};
-use super::policies::Choice;
+use super::load::Generator;
+use super::training::{self, REVIEWS};
 use super::{cpu_at_rest, show};
 
 const SCRIPT: &str = "layout/functions.ld";
 const PROGRAMS: [&str; 2] = ["ephor-admission", "ephor-reports"];
-const REVIEWS: usize = 3000;
 const PODS: usize = 1000;
 
 pub(super) fn run(binaries: &Binaries) -> Result<()> {
@@ -40,31 +38,17 @@ pub(super) fn run(binaries: &Binaries) -> Result<()> {
         ("Now and then, in reports", &reports, 0),
     ] {
         let names = calls.iter().filter(|(name, count)| **count >= least && placed.insert(*name));
-        let lines: Vec<String> = names.map(|(name, _)| format!("*(.text.{name})\n")).collect();
+        // The compiler may put `.hot` or `.unlikely` before a name.
+        let lines: Vec<String> = names.map(|(name, _)| format!("*(.text*.{name})\n")).collect();
         show(title, lines.len() as f64);
         script += &format!("/* {title} */\n{}", lines.concat());
     }
-    Ok(fs::write(
-        project_root().join(SCRIPT),
-        script + "*(.text.unlikely.* .text.startup*)\n}\n} INSERT BEFORE .text;\n",
-    )?)
+    Ok(fs::write(project_root().join(SCRIPT), script + "*(.text.startup*)\n}\n} INSERT BEFORE .text;\n")?)
 }
 
 fn exercise(generator: &Generator, cluster: &Cluster) -> Result<()> {
-    generator.save("pods", (0..500).map(pod))?;
-    let server = &Server::of(cluster)?;
-    let create = |path, count| {
-        generator.send(Load { server, path, bodies: "pods", connections: 4, length: Length::Requests(count) })
-    };
-    create("/api/v1/namespaces/default/pods", PODS)?;
-    cluster.create_namespace("reviewed")?;
-    let mut admission = generator.admission(cluster)?.0;
-    for family in Choice::FAMILIES {
-        family.install(cluster, &generator.sandbox, "Enforce")?;
-    }
-    cluster.install(include_str!("layout.yaml"))?;
-    let tally = create("/api/v1/namespaces/reviewed/pods?dryRun=All", REVIEWS)?;
-    ensure!(tally.denied == REVIEWS / 10, "wrong answers: {tally:?}");
+    training::create_pods(generator, cluster, "/api/v1/namespaces/default/pods", PODS)?;
+    let mut admission = training::admit(generator, cluster)?;
     let mut reports = cluster.reports(&[])?;
     super::scan::await_reports(&mut cluster.audit()?, PODS * 9 / 10)?;
     cpu_at_rest(&[&reports])?;

@@ -11,7 +11,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 pub(super) const WEBHOOKS: &str = "ValidatingWebhookConfiguration";
-const PROGRAM: &str = "ephor-bench";
+pub(super) const PROGRAM: &str = "ephor-bench";
 
 pub(super) struct Generator {
     pub(super) sandbox: Sandbox,

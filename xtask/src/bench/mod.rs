@@ -6,10 +6,12 @@ mod growth;
 mod layout;
 mod limits;
 mod load;
+mod optimize;
 mod overload;
 mod policies;
 mod scan;
 mod soak;
+mod training;
 mod ui;
 
 use std::num::NonZeroUsize;
@@ -46,6 +48,8 @@ enum Bench {
     Layout,
     /// Try each limit on input from just under and from far over, with little memory
     Limits,
+    /// Build all programs in target/optimized, the admission controller guided by a profile. It needs llvm-tools
+    Optimize,
     /// Send more than a replica can do, and check that it answers in time and stays small
     Overload,
     /// Audit Pod Security on Pods that exist already
@@ -76,6 +80,7 @@ pub(crate) fn run(Options { binaries, bench }: Options) -> Result<()> {
         Bench::Growth => growth::run(&binaries),
         Bench::Layout => layout::run(&binaries),
         Bench::Limits => limits::run(&binaries),
+        Bench::Optimize => optimize::run(&binaries),
         Bench::Overload => overload::run(&binaries),
         Bench::Scan { policies, pods } => scan::run(&binaries, &policies, pods.get()),
         Bench::Soak { minutes } => soak::run(&binaries, Duration::from_secs(60) * minutes),
