@@ -6,6 +6,7 @@ use crate::program::{Constant, Node, Op};
 use crate::{Program, Variables};
 
 impl Program {
+    /// Adds the nodes in about the order in which they run.
     pub fn mark(&self, footprint: &mut Footprint) {
         footprint.add(self);
         self.root.mark(footprint);
@@ -13,6 +14,7 @@ impl Program {
 }
 
 impl Variables {
+    /// Adds every variable, whether or not an expression reads it.
     pub fn mark(&self, footprint: &mut Footprint) {
         footprint.add(&*self.0);
         self.0.iter().flat_map(|variable| &variable.program).for_each(|program| program.mark(footprint));

@@ -58,6 +58,7 @@ impl Document {
         *self.0.borrow_dependent()
     }
 
+    /// Adds the value and all that it points to.
     pub fn mark(&self, footprint: &mut Footprint) {
         footprint.add(self.0.borrow_dependent());
         footprint.add_json(self.root());
